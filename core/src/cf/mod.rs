@@ -1,0 +1,3 @@
+//! The CF conventions: calendars, units, packing and the roles of dimensions.
+
+pub mod roles;

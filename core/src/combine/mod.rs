@@ -1,0 +1,5 @@
+//! Joins datasets into a cube by their coordinates.
+
+mod options;
+
+pub use options::{OnOverlap, Options};

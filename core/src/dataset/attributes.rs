@@ -1,0 +1,98 @@
+//! Attributes of variables and groups, in their stored order and with their stored types.
+
+use std::fmt;
+
+use super::{DataType, Number};
+
+/// One attribute's value.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Attribute {
+    /// A string.
+    Text(String),
+    /// Any count of numbers of one type. A single one is written to JSON without brackets.
+    Numbers(DataType, Vec<Number>),
+    /// Anything else: lists of strings, booleans, objects.
+    Json(serde_json::Value),
+}
+
+impl Attribute {
+    /// A single number.
+    pub fn number(dtype: DataType, number: Number) -> Self {
+        Self::Numbers(dtype, vec![number])
+    }
+}
+
+impl From<&str> for Attribute {
+    fn from(text: &str) -> Self {
+        Self::Text(text.to_owned())
+    }
+}
+
+impl fmt::Display for Attribute {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Text(text) => f.write_str(text),
+            Self::Numbers(_, numbers) => {
+                f.write_str(&numbers.iter().map(Number::to_string).collect::<Vec<_>>().join(", "))
+            }
+            Self::Json(value) => value.fmt(f),
+        }
+    }
+}
+
+/// Named attributes.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Attributes(Vec<(String, Attribute)>);
+
+impl Attributes {
+    /// The attribute called `name`.
+    pub fn get(&self, name: &str) -> Option<&Attribute> {
+        self.iter().find_map(|(key, value)| (key == name).then_some(value))
+    }
+
+    /// The attribute called `name`, if it is a string.
+    pub fn text(&self, name: &str) -> Option<&str> {
+        match self.get(name)? {
+            Attribute::Text(text) => Some(text),
+            _ => None,
+        }
+    }
+
+    /// The numbers in the attribute called `name`; none if it is absent or not numeric.
+    pub fn numbers(&self, name: &str) -> &[Number] {
+        match self.get(name) {
+            Some(Attribute::Numbers(_, numbers)) => numbers,
+            _ => &[],
+        }
+    }
+
+    /// The first number in the attribute called `name`.
+    pub fn number(&self, name: &str) -> Option<Number> {
+        self.numbers(name).first().copied()
+    }
+
+    /// Replaces an attribute where it stands, or adds it at the end.
+    pub fn set(&mut self, name: &str, value: impl Into<Attribute>) {
+        match self.0.iter_mut().find(|(key, _)| key == name) {
+            Some(entry) => entry.1 = value.into(),
+            None => self.0.push((name.to_owned(), value.into())),
+        }
+    }
+
+    /// Takes an attribute out.
+    pub fn remove(&mut self, name: &str) -> Option<Attribute> {
+        let at = self.0.iter().position(|(key, _)| key == name)?;
+        Some(self.0.remove(at).1)
+    }
+
+    /// Names and values, in order.
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &Attribute)> {
+        self.0.iter().map(|(key, value)| (key.as_str(), value))
+    }
+}
+
+impl FromIterator<(String, Attribute)> for Attributes {
+    fn from_iter<I: IntoIterator<Item = (String, Attribute)>>(entries: I) -> Self {
+        Self(entries.into_iter().collect())
+    }
+}

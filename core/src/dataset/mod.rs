@@ -1,0 +1,124 @@
+//! What one input holds: metadata, coordinate values and where each stored chunk lies.
+//!
+//! NetCDF, HDF5, a manifest and a Zarr store all become a [`Dataset`]. Its heavy parts are behind `Arc`,
+//! so that thousands of like files can share them.
+
+mod attributes;
+mod number;
+mod storage;
+mod values;
+
+use std::sync::Arc;
+
+pub use attributes::{Attribute, Attributes};
+pub use number::{DataType, Number};
+pub use storage::{ChunkRef, Chunks, Storage};
+pub use values::Values;
+
+use crate::filter::Encoding;
+use crate::grid;
+
+/// One input.
+#[derive(Clone, Debug)]
+pub struct Dataset {
+    /// What messages call it: its path or URL as the user gave it.
+    pub name: String,
+    /// How it is stored.
+    pub format: Format,
+    /// The files that its chunks lie in. A NetCDF or HDF5 file has one, itself.
+    pub files: Vec<SourceFile>,
+    /// Every group, parents first. The root has the empty path.
+    pub groups: Vec<Group>,
+    /// The variables of all groups.
+    pub variables: Vec<Variable>,
+    /// What the reader had to leave out or change, for the user.
+    pub notes: Vec<String>,
+}
+
+impl Dataset {
+    /// The variable at `path`.
+    pub fn variable(&self, path: &str) -> Option<&Variable> {
+        self.variables.iter().find(|variable| &*variable.path == path)
+    }
+}
+
+/// The container that a dataset came from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Format {
+    /// CDF-1, CDF-2 or CDF-5, by that number.
+    Classic(u8),
+    /// NetCDF-4 or plain HDF5.
+    Hdf5,
+    /// Kerchunk references.
+    Manifest,
+    /// A Zarr store of format 2 or 3.
+    Zarr(u8),
+}
+
+/// A file that holds chunks, and what is needed to tell later whether it changed.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct SourceFile {
+    /// A path or URL.
+    pub location: String,
+    /// Length in bytes, where known.
+    pub size: Option<u64>,
+    /// Modification time in nanoseconds since 1970, where known.
+    pub modified: Option<i64>,
+}
+
+/// A group and its attributes.
+#[derive(Clone, Debug, Default)]
+pub struct Group {
+    /// Names joined by `/`, with none at either end.
+    pub path: String,
+    /// Attributes, less the container's own bookkeeping.
+    pub attrs: Arc<Attributes>,
+}
+
+/// An array in one input.
+#[derive(Clone, Debug)]
+pub struct Variable {
+    /// The group's path and the variable's name, joined by `/`.
+    pub path: Arc<str>,
+    /// A name per axis, without any group.
+    pub dims: Arc<[String]>,
+    /// A length per axis.
+    pub shape: Vec<u64>,
+    /// The type of a decoded element.
+    pub dtype: DataType,
+    /// Attributes, less the container's own bookkeeping. A fill that masks is `_FillValue` here, in every format.
+    pub attrs: Arc<Attributes>,
+    /// Where the data lies.
+    pub storage: Storage,
+    /// How stored bytes become elements.
+    pub encoding: Arc<Encoding>,
+    /// The data itself: always for [`Storage::Inline`] and so for strings, and for coordinates once loaded.
+    pub values: Option<Arc<Values>>,
+}
+
+impl Variable {
+    /// The last part of the path.
+    pub fn name(&self) -> &str {
+        split_path(&self.path).1
+    }
+
+    /// Whether it is one-dimensional and named after its dimension.
+    pub fn is_coordinate(&self) -> bool {
+        matches!(&self.dims[..], [dim] if dim == self.name())
+    }
+
+    /// Decoded size in bytes, held to `u64::MAX`.
+    pub fn bytes(&self) -> u64 {
+        grid::volume(&self.shape).saturating_mul(self.dtype.size() as u64)
+    }
+}
+
+/// Splits a path into its group and its name.
+pub fn split_path(path: &str) -> (&str, &str) {
+    path.rsplit_once('/').unwrap_or(("", path))
+}
+
+/// The inverse of [`split_path`].
+pub fn join_path(group: &str, name: &str) -> String {
+    if group.is_empty() { name.to_owned() } else { format!("{group}/{name}") }
+}

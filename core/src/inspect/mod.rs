@@ -1,0 +1,1 @@
+//! Describes datasets and what is wrong with them.

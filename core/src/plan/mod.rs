@@ -1,0 +1,1 @@
+//! Chooses chunk and shard shapes from what reads cost.

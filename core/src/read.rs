@@ -1,0 +1,314 @@
+//! Reads a variable one cell at a time, whatever its storage.
+//!
+//! A cell is the unit of reading: a stored chunk, or a slab of data that has no chunks. Fetching its bytes and
+//! decoding them are separate steps, so that a caller can merge requests or wait for a network without holding a core.
+
+use std::io;
+use std::ops::Range;
+
+use xxhash_rust::xxh3::Xxh3;
+
+use crate::copy::{self, Place};
+use crate::dataset::{ChunkRef, Dataset, Storage, Values, Variable};
+use crate::filter::{Decoder, FilterError};
+use crate::grid;
+use crate::size::{ByteSize, MIB};
+use crate::source::{Open, ReadAt};
+
+/// The most decoded bytes in a slab of data that has no chunks.
+const SLAB_BYTES: u64 = MIB;
+/// Reading through a gap of up to this many bytes is cheaper than another read.
+const GAP_BYTES: u64 = 16 << 10;
+
+/// Why a variable's data could not be read.
+#[derive(Debug, thiserror::Error)]
+pub enum ReadError {
+    /// The file could not be opened, or ended early.
+    #[error("{file}: cannot read `{variable}`: {cause}; check that the file is there and whole")]
+    #[expect(missing_docs)]
+    Io { file: String, variable: String, cause: io::Error },
+    /// A chunk's bytes are not what its filters wrote.
+    #[error("{file}: chunk {chunk:?} of `{variable}` is corrupt: {cause}; fetch the file again")]
+    #[expect(missing_docs)]
+    Corrupt { file: String, variable: String, chunk: Vec<u64>, cause: FilterError },
+    /// The variable cannot be read in this way at all.
+    #[error("{file}: `{variable}` {reason}; leave it out with --drop-variables {variable}")]
+    #[expect(missing_docs)]
+    Unreadable { file: String, variable: String, reason: String },
+}
+
+/// The stored bytes of one cell: `count` runs of `len` bytes, `stride` apart.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Stored {
+    /// A position in [`Dataset::files`].
+    pub file: u32,
+    /// Where the first run starts.
+    pub offset: u64,
+    /// Bytes in a run, or [`ChunkRef::WHOLE_FILE`].
+    pub len: u64,
+    /// More than one only for a slab of a record variable.
+    pub count: u64,
+    /// Bytes from one run to the next.
+    pub stride: u64,
+}
+
+impl Stored {
+    /// Reads the runs, one after another, into `buffer` from `at`, and returns where they end there.
+    /// The buffer grows as needed and never shrinks, so reusing it costs nothing.
+    pub fn fetch(&self, source: &dyn ReadAt, buffer: &mut Vec<u8>, at: usize) -> io::Result<usize> {
+        let len = if self.len == ChunkRef::WHOLE_FILE { source.size() } else { self.len };
+        let span = |runs: u64| (runs - 1).saturating_mul(self.stride).saturating_add(len);
+        if self.offset.saturating_add(span(self.count)) > source.size() {
+            return Err(io::Error::new(io::ErrorKind::UnexpectedEof, "its data reaches past the end of the file"));
+        }
+        let close = self.stride.saturating_sub(len) <= GAP_BYTES;
+        let per_read = if close { (SLAB_BYTES / self.stride.max(1)).max(1) } else { 1 };
+        let mut end = at;
+        for first in (0..self.count).step_by(per_read as usize) {
+            let runs = per_read.min(self.count - first);
+            let read_end = end + usize::try_from(span(runs)).map_err(io::Error::other)?;
+            buffer.resize(buffer.len().max(read_end), 0);
+            source.read_at(self.offset + first * self.stride, &mut buffer[end..read_end])?;
+            let (start, len, stride) = (end, len as usize, self.stride as usize);
+            for run in 1..runs as usize {
+                buffer.copy_within(start + run * stride..start + run * stride + len, start + run * len);
+            }
+            end += runs as usize * len;
+        }
+        Ok(end)
+    }
+}
+
+/// A variable seen as a grid of cells. Each decodes to a full cell's worth of bytes, also at the edges.
+#[derive(Clone, Debug)]
+pub struct Cells<'a> {
+    /// The input.
+    pub dataset: &'a Dataset,
+    /// The variable in it.
+    pub variable: &'a Variable,
+    /// Elements per cell along each axis.
+    pub shape: Vec<u64>,
+}
+
+impl<'a> Cells<'a> {
+    /// The cells of `variable`.
+    pub fn new(dataset: &'a Dataset, variable: &'a Variable) -> Self {
+        let field = variable.encoding.field;
+        let shape = match &variable.storage {
+            Storage::Chunked(chunks) if variable.values.is_none() && !chunks.refs.is_empty() => chunks.shape.clone(),
+            Storage::Delegated(shape) if variable.values.is_none() => shape.clone(),
+            _ => {
+                // A slab never splits a field that is an array.
+                let (size, least) = field.map_or((variable.dtype.size(), 1), |field| {
+                    (field.record_size, (field.size / variable.dtype.size()) as u64)
+                });
+                grid::slab(&variable.shape, (SLAB_BYTES / size as u64).max(1) * least)
+            }
+        };
+        Self { dataset, variable, shape }
+    }
+
+    /// Decoded bytes in a cell.
+    pub fn bytes(&self) -> u64 {
+        grid::volume(&self.shape).saturating_mul(self.variable.dtype.size() as u64)
+    }
+
+    /// Whether a reference reader must supply the cells.
+    pub fn is_delegated(&self) -> bool {
+        matches!(self.variable.storage, Storage::Delegated(_)) && self.variable.values.is_none()
+    }
+
+    fn chunk(&self, cell: &[u64]) -> Option<&'a ChunkRef> {
+        let Storage::Chunked(chunks) = &self.variable.storage else { return None };
+        chunks.get(grid::ravel(cell, &grid::chunk_counts(&self.variable.shape, &self.shape)))
+    }
+
+    /// The part of a cell that lies inside the variable.
+    pub fn region(&self, cell: &[u64]) -> grid::Region {
+        let ranges = grid::chunk_region(cell, &self.shape).into_iter().zip(&self.variable.shape);
+        ranges.map(|(range, &len)| range.start..range.end.min(len)).collect()
+    }
+
+    /// The elements of a slab, numbered in C order.
+    fn run(&self, cell: &[u64]) -> Range<u64> {
+        let region = self.region(cell);
+        let first: grid::Index = region.iter().map(|range| range.start).collect();
+        let start = grid::ravel(&first, &self.variable.shape);
+        start..start + grid::volume(&grid::extent(&region))
+    }
+
+    /// What must be fetched to decode `cell`, if anything.
+    pub fn locate(&self, cell: &[u64]) -> Option<Stored> {
+        let variable = self.variable;
+        let single = |file, offset, len| Stored { file, offset, len, count: 1, stride: 0 };
+        match variable.storage {
+            _ if variable.values.is_some() => None,
+            Storage::Flat { offset, record_stride } => {
+                let size = variable.dtype.size() as u64;
+                let stored = |elements: u64| match variable.encoding.field {
+                    Some(field) => elements * size / field.size as u64 * field.record_size as u64,
+                    None => elements * size,
+                };
+                let run = self.run(cell);
+                let Some(stride) = record_stride else {
+                    return Some(single(0, offset + stored(run.start), stored(run.end - run.start)));
+                };
+                let record = grid::volume(&variable.shape[1..]);
+                let count = (run.end - run.start).div_ceil(record);
+                let offset = offset + run.start / record * stride + stored(run.start % record);
+                Some(Stored { file: 0, offset, len: stored((run.end - run.start) / count), count, stride })
+            }
+            _ => {
+                self.chunk(cell).filter(|it| it.file != ChunkRef::EMBEDDED).map(|it| single(it.file, it.offset, it.len))
+            }
+        }
+    }
+
+    /// Decodes `cell` into `out`, which is [`Self::bytes`] long, from the bytes that [`Self::locate`] asked for.
+    /// What lies outside the variable is left undefined.
+    pub fn decode(&self, cell: &[u64], stored: &[u8], decoder: &mut Decoder, out: &mut [u8]) -> Result<(), ReadError> {
+        let Variable { dtype, encoding, storage, values, .. } = self.variable;
+        let slab_bytes = || self.run(cell).start as usize * dtype.size()..self.run(cell).end as usize * dtype.size();
+        let decoded = match (values.as_deref(), storage) {
+            (Some(Values::Text(_)), _) => {
+                let positions = out.chunks_exact_mut(4).zip(self.run(cell));
+                positions.for_each(|(element, at)| element.copy_from_slice(&(at as u32).to_le_bytes()));
+                Ok(())
+            }
+            (Some(values), _) => {
+                let bytes = &values.bytes()[slab_bytes()];
+                out[..bytes.len()].copy_from_slice(bytes);
+                Ok(())
+            }
+            (None, Storage::Flat { .. }) => decoder.decode(encoding, *dtype, 0, stored, &mut out[..slab_bytes().len()]),
+            (None, Storage::Chunked(chunks)) => {
+                let unwritten = || dtype.bytes_of(encoding.unwritten);
+                let Some(chunk) = self.chunk(cell) else {
+                    copy::fill(out, &unwritten());
+                    return Ok(());
+                };
+                let stored = match &chunks.embedded {
+                    Some(all) if chunk.file == ChunkRef::EMBEDDED => {
+                        &all[chunk.offset as usize..][..chunk.len as usize]
+                    }
+                    _ => stored,
+                };
+                let decoded = decoder.decode(encoding, *dtype, chunk.filter_mask, stored, out);
+                if let Some(written) = &chunks.written {
+                    self.blank_past(written, cell, &unwritten(), out);
+                }
+                decoded
+            }
+            (None, Storage::Unsupported(reason)) => return Err(self.unreadable(reason)),
+            (None, _) => return Err(self.unreadable("is stored in a way that only the reference readers can read")),
+        };
+        decoded.map_err(|cause| ReadError::Corrupt {
+            file: self.file_of(cell).to_owned(),
+            variable: self.variable.path.to_string(),
+            chunk: cell.to_vec(),
+            cause,
+        })
+    }
+
+    /// Overwrites what lies past the written extent, where HDF5 may have left anything.
+    fn blank_past(&self, written: &[u64], cell: &[u64], element: &[u8], out: &mut [u8]) {
+        let (strides, repeat) = (grid::strides(&self.shape), vec![0; cell.len()]);
+        for axis in 0..cell.len() {
+            let kept = written[axis].saturating_sub(cell[axis] * self.shape[axis]).min(self.shape[axis]);
+            let mut extent = self.shape.clone();
+            extent[axis] -= kept;
+            let (from, to) =
+                (Place { start: 0, strides: &repeat }, Place { start: kept * strides[axis], strides: &strides });
+            copy::copy_box(&extent, element.len(), element, from, out, to);
+        }
+    }
+
+    fn file_of(&self, cell: &[u64]) -> &str {
+        let file = self.chunk(cell).and_then(|chunk| self.dataset.files.get(chunk.file as usize));
+        file.filter(|_| self.dataset.files.len() > 1).map_or(&self.dataset.name, |file| &file.location)
+    }
+
+    /// The error for a fetch of `cell` that failed.
+    pub fn io_error(&self, cell: &[u64], cause: io::Error) -> ReadError {
+        ReadError::Io { file: self.file_of(cell).to_owned(), variable: self.variable.path.to_string(), cause }
+    }
+
+    /// The error for a variable that cannot be read; `reason` ends the sentence "the variable ...".
+    pub fn unreadable(&self, reason: &str) -> ReadError {
+        let (file, variable) = (self.dataset.name.clone(), self.variable.path.to_string());
+        ReadError::Unreadable { file, variable, reason: reason.to_owned() }
+    }
+
+    /// Fetches and decodes one cell.
+    pub fn read(&self, cell: &[u64], files: &dyn Open, decoder: &mut Decoder, out: &mut [u8]) -> Result<(), ReadError> {
+        let mut stored = Vec::new();
+        if let Some(range) = self.locate(cell) {
+            let file = files.open(&self.dataset.files[range.file as usize].location);
+            let end =
+                file.and_then(|file| range.fetch(&*file, &mut stored, 0)).map_err(|it| self.io_error(cell, it))?;
+            stored.truncate(end);
+        }
+        self.decode(cell, &stored, decoder, out)
+    }
+
+    /// A zeroed buffer, or an error where a header claims more than the machine can hold.
+    fn buffer(&self, bytes: u64) -> Result<Vec<u8>, ReadError> {
+        let buffer = usize::try_from(bytes).ok().and_then(|len| bytemuck::try_zeroed_vec(len).ok());
+        buffer
+            .ok_or_else(|| self.unreadable(&format!("needs {} at once, which does not fit in memory", ByteSize(bytes))))
+    }
+
+    /// Reads the whole variable, taking each cell from `read`, which is usually [`Self::read`].
+    pub fn values(&self, read: &mut ReadCell<'_>) -> Result<Values, ReadError> {
+        let Variable { dtype, shape, values, .. } = self.variable;
+        if let Some(values) = values {
+            return Ok(Values::clone(values));
+        }
+        let mut all = self.buffer(self.variable.bytes())?;
+        let (cell_strides, all_strides) = (grid::strides(&self.shape), grid::strides(shape));
+        self.each(read, |cell, decoded| {
+            let from = Place { start: 0, strides: &cell_strides };
+            let to = Place { start: self.run(cell).start, strides: &all_strides };
+            copy::copy_box(&grid::extent(&self.region(cell)), dtype.size(), decoded, from, &mut all, to);
+        })?;
+        Ok(Values::Fixed(*dtype, all))
+    }
+
+    /// A digest of the variable's elements that does not depend on how they are chunked or compressed.
+    pub fn digest(&self, read: &mut ReadCell<'_>) -> Result<u128, ReadError> {
+        let Variable { dtype, shape, values, .. } = self.variable;
+        if let Some(Values::Text(strings)) = values.as_deref() {
+            let mut hasher = Xxh3::new();
+            std::hash::Hash::hash(strings, &mut hasher);
+            return Ok(hasher.digest128());
+        }
+        // Each element is mixed with its position and the results are summed, so the order of visits is free.
+        let (mut sum, size) = (0u128, dtype.size());
+        let cell_strides = grid::strides(&self.shape);
+        self.each(read, |cell, decoded| {
+            let mut rows = self.region(cell);
+            let row_len =
+                rows.last_mut().map_or(1, |last| std::mem::replace(&mut last.end, last.start + 1) - last.start);
+            for row in grid::indices(&rows) {
+                let within: u64 = (0..row.len()).map(|axis| (row[axis] - rows[axis].start) * cell_strides[axis]).sum();
+                let elements = decoded[within as usize * size..][..row_len as usize * size].chunks_exact(size);
+                for (element, position) in elements.zip(grid::ravel(&row, shape)..) {
+                    sum = sum.wrapping_add(xxhash_rust::xxh3::xxh3_64_with_seed(element, position).into());
+                }
+            }
+        })?;
+        Ok(sum)
+    }
+
+    fn each(&self, read: &mut ReadCell<'_>, mut visit: impl FnMut(&[u64], &[u8])) -> Result<(), ReadError> {
+        let mut decoded = self.buffer(self.bytes())?;
+        for cell in grid::indices(&grid::touched(&grid::whole(&self.variable.shape), &self.shape)) {
+            read(&cell, &mut decoded)?;
+            visit(&cell, &decoded);
+        }
+        Ok(())
+    }
+}
+
+/// Decodes the cell at an index into a buffer.
+pub type ReadCell<'a> = dyn FnMut(&[u64], &mut [u8]) -> Result<(), ReadError> + 'a;

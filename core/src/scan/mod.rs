@@ -1,0 +1,1 @@
+//! Reads the header of a NetCDF or HDF5 file into a dataset.

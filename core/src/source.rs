@@ -1,0 +1,39 @@
+//! The one way in which this crate gets at bytes: reads at an offset, supplied by the caller.
+
+use std::io;
+use std::sync::Arc;
+
+/// A file, an object in a bucket or a blob in the browser.
+pub trait ReadAt: Send + Sync {
+    /// Length in bytes.
+    fn size(&self) -> u64;
+
+    /// Fills all of `buffer` from `offset`. Reaching the end first is an error.
+    fn read_at(&self, offset: u64, buffer: &mut [u8]) -> io::Result<()>;
+}
+
+impl ReadAt for Vec<u8> {
+    fn size(&self) -> u64 {
+        self.len() as u64
+    }
+
+    fn read_at(&self, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
+        let rest = usize::try_from(offset).ok().and_then(|start| self.get(start..));
+        let bytes = rest.and_then(|rest| rest.get(..buffer.len())).ok_or(io::ErrorKind::UnexpectedEof)?;
+        buffer.copy_from_slice(bytes);
+        Ok(())
+    }
+}
+
+/// Opens the files that a dataset's chunks lie in.
+pub trait Open {
+    /// Opens the file or object at `location`, a path or a URL.
+    fn open(&self, location: &str) -> io::Result<Arc<dyn ReadAt>>;
+}
+
+/// A file that is open already answers for every location: it is its dataset's only file.
+impl Open for Arc<dyn ReadAt> {
+    fn open(&self, _location: &str) -> io::Result<Arc<dyn ReadAt>> {
+        Ok(Arc::clone(self))
+    }
+}

@@ -1,0 +1,16 @@
+//! The Zarr format: codecs, keys and metadata documents.
+
+mod compression;
+pub mod parse;
+
+pub use compression::{BloscCompressor, Codec, Compression, CompressionError, Shuffle};
+
+/// Which version of the Zarr format.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+pub enum ZarrFormat {
+    /// Format 2, for zarr-python 2 and older tools. It has no shards.
+    V2,
+    /// Format 3.
+    #[default]
+    V3,
+}

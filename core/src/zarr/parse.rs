@@ -1,0 +1,1 @@
+//! Reads Zarr metadata documents.

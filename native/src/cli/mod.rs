@@ -1,0 +1,39 @@
+//! The command line. Results go to stdout; progress, notes and errors go to stderr.
+//!
+//! Exit 0: done. Exit 1: refused, failed, or a check found a fault. Exit 2: wrong usage.
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+/// Turns NetCDF archives into Zarr: right by default, and fast.
+#[derive(Parser)]
+#[command(name = "zarrplan", version, max_term_width = 110)]
+pub struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {}
+
+/// A mistake in the command line that only shows after parsing. It exits with 2.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Usage(pub String);
+
+/// Runs the command that the process was started with.
+pub fn main() -> ExitCode {
+    let Err(error) = run(Cli::parse().command) else { return ExitCode::SUCCESS };
+    if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) {
+        return ExitCode::SUCCESS;
+    }
+    // With stderr gone too, the exit code is all that is left to say.
+    let _ = writeln!(io::stderr(), "error: {error:#}");
+    ExitCode::from(if error.is::<Usage>() { 2 } else { 1 })
+}
+
+fn run(command: Command) -> anyhow::Result<()> {
+    match command {}
+}

@@ -1,0 +1,1 @@
+//! Turns the inputs named on the command line into datasets.

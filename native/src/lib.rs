@@ -1,0 +1,6 @@
+//! The `zarrplan` command line and its engine: everything that touches files, threads or the network.
+
+pub mod cli;
+pub mod inputs;
+pub mod resources;
+pub mod storage;

@@ -1,0 +1,5 @@
+//! The `zarrplan` binary.
+
+fn main() -> std::process::ExitCode {
+    zarrplan::cli::main()
+}

@@ -1,0 +1,1 @@
+//! The cores, memory and scratch space that this process may use.
