@@ -1,0 +1,1 @@
+"""The benchmark: whole processes timed side by side, each figure beside its target."""
