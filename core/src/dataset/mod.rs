@@ -64,6 +64,8 @@ pub struct SourceFile {
     pub size: Option<u64>,
     /// Modification time in nanoseconds since 1970, where known.
     pub modified: Option<i64>,
+    /// The version that a server gave it, where there is one.
+    pub etag: Option<String>,
 }
 
 /// A group and its attributes.

@@ -2,6 +2,8 @@
 //!
 //! Exit 0: done. Exit 1: refused, failed, or a check found a fault. Exit 2: wrong usage.
 
+mod resources;
+
 use std::io::{self, Write};
 use std::process::ExitCode;
 
@@ -16,7 +18,10 @@ pub struct Cli {
 }
 
 #[derive(Subcommand)]
-enum Command {}
+enum Command {
+    /// Show the cores, memory and scratch space that a run would use
+    Resources(resources::Args),
+}
 
 /// A mistake in the command line that only shows after parsing. It exits with 2.
 #[derive(Debug, thiserror::Error)]
@@ -35,5 +40,7 @@ pub fn main() -> ExitCode {
 }
 
 fn run(command: Command) -> anyhow::Result<()> {
-    match command {}
+    match command {
+        Command::Resources(args) => resources::run(args),
+    }
 }

@@ -1,1 +1,0 @@
-//! The cores, memory and scratch space that this process may use.
