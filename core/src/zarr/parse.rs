@@ -1,1 +1,0 @@
-//! Reads Zarr metadata documents.

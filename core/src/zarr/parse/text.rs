@@ -1,0 +1,110 @@
+//! Arrays of strings.
+
+use std::io::Read;
+
+use super::{Array, ParseError};
+use crate::dataset::{DataType, Values};
+use crate::filter::{Decoder, Encoding, Filter};
+use crate::grid;
+use crate::size::{ByteSize, MIB};
+
+/// Strings are held in memory, so an array of them is limited in count, and a chunk in decoded size.
+const MAX_STRINGS: u64 = 1 << 26;
+const MAX_CHUNK_BYTES: u64 = 1024 * MIB;
+
+/// How strings lie in a decompressed chunk.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum TextLayout {
+    /// `vlen-utf8`: a count, then a length and the bytes of each.
+    Vlen,
+    /// This many bytes each, padded with zeros.
+    Bytes(usize),
+    /// This many bytes of UTF-32 each, padded with zeros.
+    Utf32(usize),
+}
+
+impl TextLayout {
+    /// The `count` strings in a decompressed chunk.
+    pub fn split(self, bytes: &[u8], count: u64, big_endian: bool) -> Result<Vec<String>, ParseError> {
+        let utf8 = |bytes: &[u8]| String::from_utf8(bytes.to_vec()).ok();
+        let unit = if big_endian { u32::from_be_bytes } else { u32::from_le_bytes };
+        let utf32 = |bytes: &[u8]| bytes.as_chunks().0.iter().map(|it| char::from_u32(unit(*it))).collect();
+        let trim = |text: String| text.trim_end_matches('\0').to_owned();
+        let strings: Option<Vec<String>> = match self {
+            Self::Bytes(width) | Self::Utf32(width) if count.checked_mul(width as u64) != Some(bytes.len() as u64) => {
+                None
+            }
+            Self::Bytes(width) => bytes.chunks(width).map(|item| utf8(item).map(trim)).collect(),
+            Self::Utf32(width) => bytes.chunks(width).map(|item| Option::map(utf32(item), trim)).collect(),
+            Self::Vlen => {
+                let mut rest = bytes;
+                let length = |rest: &mut &[u8]| Some(u32::from_le_bytes(rest.split_off(..4)?.try_into().ok()?));
+                length(&mut rest).filter(|stated| u64::from(*stated) == count).and_then(|stated| {
+                    (0..stated)
+                        .map(|_| length(&mut rest).and_then(|len| utf8(rest.split_off(..len as usize)?)))
+                        .collect()
+                })
+            }
+        };
+        strings.ok_or_else(|| ParseError(format!("it does not hold {count} Unicode strings")))
+    }
+}
+
+impl Array {
+    /// Reads an array of strings from the stored bytes of its chunks, each with its C-order number.
+    pub fn strings<B: AsRef<[u8]>>(
+        &self,
+        chunks: impl IntoIterator<Item = (u64, B)>,
+        decoder: &mut Decoder,
+    ) -> Result<Values, ParseError> {
+        let (shape, chunk_shape) = (&self.variable.shape, &self.layout.chunks);
+        let (path, encoding) = (&self.variable.path, &self.variable.encoding);
+        let layout = self.text.ok_or_else(|| ParseError(format!("`{path}` does not hold strings")))?;
+        if grid::volume(shape).saturating_mul(1 + self.unwritten_text.len() as u64 / 16) > MAX_STRINGS {
+            return Err(ParseError(format!("`{path}` holds more than {MAX_STRINGS} strings")));
+        }
+        let mut all = vec![self.unwritten_text.clone(); grid::volume(shape) as usize];
+        let counts = grid::chunk_counts(shape, chunk_shape);
+        for (number, stored) in chunks {
+            let cell = grid::unravel(number, &counts);
+            let mut filters = encoding.filters.iter().rev();
+            let strings = filters
+                .try_fold(stored.as_ref().to_vec(), |bytes, filter| undo(filter, &bytes, decoder))
+                .and_then(|bytes| layout.split(&bytes, grid::volume(chunk_shape), encoding.big_endian))
+                .map_err(|cause| ParseError(format!("chunk {cell:?} of `{path}` cannot be read: {cause}")))?;
+            for (index, string) in grid::indices(&grid::chunk_region(&cell, chunk_shape)).zip(strings) {
+                if index.iter().zip(shape).all(|(at, len)| at < len) {
+                    all[grid::ravel(&index, shape) as usize] = string;
+                }
+            }
+        }
+        Ok(Values::Text(all))
+    }
+}
+
+/// Undoes one filter where, unlike for numbers, the decoded length is not known beforehand.
+fn undo(filter: &Filter, stored: &[u8], decoder: &mut Decoder) -> Result<Vec<u8>, ParseError> {
+    let damaged = |cause: &dyn std::fmt::Display| ParseError(cause.to_string());
+    let too_large = || ParseError(format!("it decodes to more than {}", ByteSize(MAX_CHUNK_BYTES)));
+    let stream = |reader: &mut dyn Read| {
+        let mut bytes = Vec::new();
+        reader.take(MAX_CHUNK_BYTES + 1).read_to_end(&mut bytes).map_err(|cause| damaged(&cause))?;
+        if bytes.len() as u64 > MAX_CHUNK_BYTES { Err(too_large()) } else { Ok(bytes) }
+    };
+    let len = match filter {
+        Filter::Zlib(_) => return stream(&mut flate2::read::ZlibDecoder::new(stored)),
+        Filter::Gzip(_) => return stream(&mut flate2::read::MultiGzDecoder::new(stored)),
+        Filter::Zstd(_) => {
+            return stream(&mut ruzstd::decoding::StreamingDecoder::new(stored).map_err(|cause| damaged(&cause))?);
+        }
+        Filter::Blosc { .. } => DataType::UInt32.read(stored.get(4..8).ok_or("it is cut short")?).as_f64() as usize,
+        Filter::Crc32c | Filter::Fletcher32 => stored.len().saturating_sub(4),
+        _ => stored.len(),
+    };
+    if len as u64 > MAX_CHUNK_BYTES {
+        return Err(too_large());
+    }
+    let (mut bytes, encoding) = (vec![0; len], Encoding { filters: vec![filter.clone()], ..Encoding::default() });
+    decoder.decode(&encoding, DataType::UInt8, 0, stored, &mut bytes).map_err(|cause| damaged(&cause))?;
+    Ok(bytes)
+}
