@@ -15,6 +15,7 @@ pub mod filter;
 pub mod grid;
 pub mod inspect;
 pub mod manifest;
+pub mod pasted;
 pub mod plan;
 pub mod read;
 pub mod recipe;
