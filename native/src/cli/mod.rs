@@ -3,6 +3,7 @@
 //! Exit 0: done. Exit 1: refused, failed, or a check found a fault. Exit 2: wrong usage.
 
 mod resources;
+mod serve;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -21,6 +22,8 @@ pub struct Cli {
 enum Command {
     /// Show the cores, memory and scratch space that a run would use
     Resources(resources::Args),
+    /// Serve the chunk calculator and manifest inspector to your browser, or export them as a static site
+    Serve(serve::Args),
 }
 
 /// A mistake in the command line that only shows after parsing. It exits with 2.
@@ -42,5 +45,6 @@ pub fn main() -> ExitCode {
 fn run(command: Command) -> anyhow::Result<()> {
     match command {
         Command::Resources(args) => resources::run(args),
+        Command::Serve(args) => serve::run(args),
     }
 }
