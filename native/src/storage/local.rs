@@ -12,7 +12,7 @@ use tempfile::TempPath;
 use zarrplan_core::dataset::SourceFile;
 use zarrplan_core::source::ReadAt;
 
-use super::store::Backend;
+use super::store::{Backend, present};
 use super::{Entry, Found, Lock, ObjectWriter, explain};
 
 /// Objects from this size on start their way to the disk at once. Smaller ones go faster in one batch at the flush.
@@ -77,14 +77,6 @@ fn describe(location: &str, metadata: &Metadata) -> SourceFile {
 
 fn modified(metadata: &Metadata) -> Option<i64> {
     metadata.mtime().checked_mul(1_000_000_000)?.checked_add(metadata.mtime_nsec())
-}
-
-/// Turns "there is no such file" into `None`.
-fn present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
-    match result {
-        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => Ok(None),
-        other => other.map(Some),
-    }
 }
 
 /// Makes a file, and its folders only if that fails: nearly always they are there.

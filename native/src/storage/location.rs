@@ -38,7 +38,12 @@ pub fn is_glob(location: &str) -> bool {
 
 /// The location of `key` under `root`.
 pub fn join(root: &str, key: &str) -> String {
-    if key.is_empty() { root.to_owned() } else { format!("{}/{key}", root.trim_end_matches('/')) }
+    let folder = root.trim_end_matches('/');
+    match key {
+        "" => root.to_owned(),
+        _ if is_web(root) => format!("{folder}/{}", key.replace('%', "%25").replace('?', "%3F").replace('#', "%23")),
+        _ => format!("{folder}/{key}"),
+    }
 }
 
 /// `location` in a form that does not depend on the working directory. Links are not followed.
@@ -60,7 +65,9 @@ pub fn redact(location: &str) -> String {
     let query = rest.match_indices('?').find(|(at, _)| is_web(location) || is_signature(&rest[at + 1..]));
     let rest = query.map_or(rest, |(at, _)| &rest[..at]);
     let authority = rest.split('/').next().unwrap_or(rest);
-    format!("{scheme}://{}", &rest[authority.rfind('@').map_or(0, |at| at + 1)..])
+    // No bucket has a colon in its name, so there it starts a secret key, which may hold slashes.
+    let login_end = if authority.contains(':') && !is_web(location) { rest.find('@') } else { authority.rfind('@') };
+    format!("{scheme}://{}", &rest[login_end.map_or(0, |at| at + 1)..])
 }
 
 fn is_signature(query: &str) -> bool {

@@ -8,12 +8,19 @@
 
 mod local;
 mod location;
+mod matching;
+mod remote;
 mod store;
+#[cfg(test)]
+mod tests;
 
 use std::io;
 use std::sync::Arc;
 
 pub use location::{absolute, is_glob, is_remote, join, local_path, redact};
+use rayon::prelude::*;
+pub use remote::PART_BYTES;
+use remote::Remotes;
 pub use store::{Entry, Lock, ObjectWriter, Store};
 use zarrplan_core::dataset::SourceFile;
 use zarrplan_core::size::MIB;
@@ -27,8 +34,13 @@ pub struct StorageFlags {
     #[arg(long)]
     pub anonymous: bool,
     /// The server that holds the buckets, such as https://minio.example.org
-    #[arg(long, value_name = "URL")]
+    #[arg(long, value_name = "URL", value_parser = endpoint)]
     pub endpoint: Option<String>,
+}
+
+fn endpoint(text: &str) -> Result<String, &'static str> {
+    let valid = location::is_web(text) && url::Url::parse(text).is_ok() && redact(text) == text;
+    if valid { Ok(text.to_owned()) } else { Err("use http://HOST[:PORT] or https://HOST[:PORT]") }
 }
 
 /// What is at a location.
@@ -65,38 +77,69 @@ impl Tuning {
 
 /// The way to every location. Clones share their connections.
 #[derive(Clone, Default)]
-pub struct Storage {}
+pub struct Storage {
+    remotes: Arc<Remotes>,
+}
 
 impl Storage {
     /// Storage as the flags describe it. Nothing is contacted yet.
-    pub fn new(_flags: &StorageFlags) -> Self {
-        Self {}
+    pub fn new(flags: &StorageFlags) -> Self {
+        Self { remotes: Arc::new(Remotes::new(flags.clone())) }
     }
 
     /// A location without its password and query, safe to show and to record. This storage remembers them, so
     /// the result opens as `location` does. Every location that this type returns is of that kind.
     pub fn admit(&self, location: &str) -> String {
-        redact(location)
+        self.remotes.admit(location)
+    }
+
+    /// Whether `location` opens only because this storage remembers a password or a query for it.
+    pub fn has_secret(&self, location: &str) -> bool {
+        self.remotes.given(location).is_some()
     }
 
     /// What is at `location`.
     pub fn find(&self, location: &str) -> io::Result<Found> {
-        local::find(location, path_of(location)?)
+        if let Some(path) = local_path(location) {
+            return local::find(location, path);
+        }
+        self.remote("open", location, |location| {
+            let object = if location.ends_with('/') { None } else { store::present(self.remotes.open(location, 1))? };
+            Ok(match object {
+                Some((_, file)) => Found::File(file),
+                None if self.remotes.is_folder(location)? => Found::Folder,
+                None => Found::Nothing,
+            })
+        })
     }
 
     /// The size and version of the file at `location`.
     pub fn stat(&self, location: &str) -> io::Result<SourceFile> {
-        Ok(self.open_file(location)?.1)
+        Ok(self.open_with_head(location, 1)?.1)
     }
 
-    /// Opens a file, and tells its size and version.
+    /// Opens a file to read its header, and tells its size and version. That is one request to a server.
     pub fn open_file(&self, location: &str) -> io::Result<(Arc<dyn ReadAt>, SourceFile)> {
-        local::open(location, path_of(location)?)
+        self.open_with_head(location, remote::HEAD_BYTES)
+    }
+
+    fn open_with_head(&self, location: &str, head_bytes: usize) -> io::Result<(Arc<dyn ReadAt>, SourceFile)> {
+        match local_path(location) {
+            Some(path) => local::open(location, path),
+            None => self.remote("open", location, |location| self.remotes.open(location, head_bytes)),
+        }
     }
 
     /// The locations of the files and folders that match `pattern`, sorted. `**` crosses folders.
     pub fn glob(&self, pattern: &str) -> io::Result<Vec<String>> {
-        local::glob(path_of(pattern)?)
+        if let Some(path) = local_path(pattern) {
+            return local::glob(path);
+        }
+        let pattern = self.admit(pattern);
+        let fixed = &pattern[..pattern.find(['*', '?', '[']).unwrap_or(pattern.len())];
+        let (root, rest) = pattern.split_at(fixed.rfind('/').map_or(0, |at| at + 1));
+        let store = self.store(root)?;
+        Ok(matching::keys(&store, rest)?.iter().map(|key| store.location(key)).collect())
     }
 
     /// The files in a folder at any depth, sorted.
@@ -107,24 +150,34 @@ impl Storage {
 
     /// The keys under `location`, which need not exist.
     pub fn store(&self, location: &str) -> io::Result<Store> {
-        Ok(Store::new(location.to_owned(), Arc::new(local::Folder::new(path_of(location)?))))
+        match local_path(location) {
+            Some(path) => Ok(Store::new(location.to_owned(), Arc::new(local::Folder::new(path)))),
+            None => self.remote("open", location, |root| Ok(Store::new(root.to_owned(), self.remotes.backend(root)?))),
+        }
+    }
+
+    fn remote<T>(&self, action: &str, location: &str, run: impl FnOnce(&str) -> io::Result<T>) -> io::Result<T> {
+        let location = self.admit(location);
+        run(&location).map_err(|cause| explain(action, &location, cause))
     }
 }
 
+/// Opens a file to read its chunks. An object that was listed or opened before takes no request, and reading it
+/// fails if it has changed since.
 impl Open for Storage {
     fn open(&self, location: &str) -> io::Result<Arc<dyn ReadAt>> {
-        Ok(self.open_file(location)?.0)
+        match local_path(location) {
+            Some(path) => Ok(local::open(location, path)?.0),
+            None => self.remote("open", location, |location| self.remotes.reopen(location)),
+        }
     }
-}
-
-fn path_of(location: &str) -> io::Result<&std::path::Path> {
-    local_path(location).ok_or_else(|| io::Error::other(format!("{} is not a local path", redact(location))))
 }
 
 /// Adds what was tried, where, and the cure to an error, and keeps its kind.
 pub fn explain(action: &str, place: impl std::fmt::Display, cause: io::Error) -> io::Error {
     use io::ErrorKind::*;
     let cure = match cause.kind() {
+        _ if cause.to_string().contains("; ") => "",
         StorageFull | QuotaExceeded => "; free some space there or choose another place, then run the command again",
         NotFound | NotADirectory => "; check the path",
         PermissionDenied => "; check its permissions",
@@ -135,4 +188,18 @@ pub fn explain(action: &str, place: impl std::fmt::Display, cause: io::Error) ->
     // A broken pipe means "the reader of stdout has gone" to the command line, which then exits quietly.
     let kind = if cause.kind() == BrokenPipe { Other } else { cause.kind() };
     io::Error::new(kind, format!("cannot {action} {place}: {cause}{cure}"))
+}
+
+/// Maps `items` in order, on up to `threads` threads that may each wait for a request. Stops at an error.
+pub fn concurrently<T: Sync, U: Send, E: Send + From<io::Error>>(
+    items: &[T],
+    threads: usize,
+    work: impl Fn(&T) -> Result<U, E> + Sync,
+) -> Result<Vec<U>, E> {
+    if items.len().min(threads) <= 1 {
+        return items.iter().map(work).collect();
+    }
+    let pool =
+        rayon::ThreadPoolBuilder::new().num_threads(items.len().min(threads)).build().map_err(io::Error::other)?;
+    pool.install(|| items.par_iter().with_max_len(1).map(&work).collect())
 }

@@ -43,10 +43,22 @@ pub(super) trait Backend: Send + Sync {
     fn children(&self, prefix: &str) -> io::Result<Vec<String>>;
     fn delete(&self, key: &str) -> io::Result<()>;
     fn delete_prefix(&self, prefix: &str) -> io::Result<()>;
-    fn flush(&self) -> io::Result<()>;
+    fn flush(&self) -> io::Result<()> {
+        Ok(())
+    }
     /// `None` if another process holds it.
     fn lock(&self, key: &str, wait: bool) -> io::Result<Option<Box<dyn Lock>>>;
-    fn local_path(&self) -> Option<&Path>;
+    fn local_path(&self) -> Option<&Path> {
+        None
+    }
+}
+
+/// Turns "there is no such file" into `None`.
+pub(super) fn present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    match result {
+        Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => Ok(None),
+        other => other.map(Some),
+    }
 }
 
 /// Objects under a root. A key is names joined by `/`, and can never leave the root.
