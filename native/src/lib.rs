@@ -4,3 +4,4 @@ pub mod cli;
 pub mod inputs;
 pub mod resources;
 pub mod storage;
+pub mod zarr_store;
