@@ -50,7 +50,8 @@ pub fn role(dim: &str, coordinate: Option<&Attributes>) -> Role {
 pub fn from_attributes(attrs: &Attributes) -> Option<Role> {
     let text = |name| attrs.text(name).unwrap_or_default().trim().to_ascii_lowercase();
     let (standard_name, units) = (text("standard_name"), text("units"));
-    let compass = |units: &str| units.starts_with("degree") && ["north", "east", "n", "e"].iter().any(|it| units.ends_with(it));
+    let compass =
+        |units: &str| units.starts_with("degree") && ["north", "east", "n", "e"].iter().any(|it| units.ends_with(it));
     Some(match (text("axis").as_str(), standard_name.as_str()) {
         ("t", _) => Role::Time,
         ("x" | "y", _) => Role::Horizontal,

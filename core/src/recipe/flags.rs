@@ -71,7 +71,10 @@ impl Recipe {
     /// Applies one flag, named without its dashes. Call [`Self::check`] after the last.
     pub fn set(&mut self, flag: &str, text: &str) -> Result<(), RecipeError> {
         let Some(found) = FLAGS.iter().find(|known| known.name == flag) else {
-            return Err(RecipeError(format!("unknown key `{flag}`; {}", suggest(flag, FLAGS.iter().map(|it| it.name)))));
+            return Err(RecipeError(format!(
+                "unknown key `{flag}`; {}",
+                suggest(flag, FLAGS.iter().map(|it| it.name))
+            )));
         };
         (found.set)(self, text)
     }

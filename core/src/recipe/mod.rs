@@ -33,6 +33,9 @@ use crate::zarr::{Compression, ZarrFormat};
 /// The environment variable that gives a target chunk size in MiB, as it does for zarrio.
 pub const TARGET_VARIABLE: &str = "ZARRIFY_TARGET_CHUNK_SIZE_MB";
 
+/// The planner weighs every read against every layout that it tries.
+const MOST_READS: usize = 64;
+
 /// Text that is not what a flag or key takes. The message quotes it and gives the accepted form.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
@@ -160,6 +163,9 @@ impl Recipe {
         }
         if let Some((dim, _)) = self.expect.iter().flat_map(Lengths::iter).find(|(_, len)| *len == Length::Whole) {
             return refuse(format!("the expected length of `{dim}` must be a number, such as {dim}:87600"));
+        }
+        if self.reads.as_ref().is_some_and(|reads| reads.len() > MOST_READS) {
+            return refuse(format!("a workload may have at most {MOST_READS} reads; keep those that matter most"));
         }
         if self.datamesh.is_some() {
             return refuse("`datamesh` is not supported; remove it and give a path or URL as the output".into());

@@ -1,6 +1,7 @@
 //! The recipe's sections and its fixed choices.
 
-use indexmap::IndexMap;
+use std::collections::BTreeMap;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
@@ -121,7 +122,7 @@ pub struct Packing {
     /// 8, 16 or 32. The default is 16.
     pub bits: Option<u8>,
     /// The range of each variable whose range should not be found from its values.
-    pub manual_ranges: Option<IndexMap<String, Range>>,
+    pub manual_ranges: Option<BTreeMap<String, Range>>,
     /// Variables to leave as they are.
     #[serde(deserialize_with = "text::names")]
     pub exclude: Option<Vec<String>>,

@@ -2,6 +2,7 @@
 //!
 //! Exit 0: done. Exit 1: refused, failed, or a check found a fault. Exit 2: wrong usage.
 
+pub mod recipe_flags;
 mod resources;
 mod serve;
 

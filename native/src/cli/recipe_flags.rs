@@ -53,7 +53,10 @@ impl<const GROUPS: u8> RecipeFlags<GROUPS> {
         }
         let packing = &recipe.packing;
         if packing.enabled.is_none() && (packing.exclude.is_some() || packing.auto_buffer_factor.is_some()) {
-            ensure!(packing.is_enabled(), Usage("packing is off, so its settings would do nothing; add --packing".into()));
+            ensure!(
+                packing.is_enabled(),
+                Usage("packing is off, so its settings would do nothing; add --packing".into())
+            );
         }
         for note in recipe.notes() {
             writeln!(io::stderr(), "note: {note}")?;
