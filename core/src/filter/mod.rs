@@ -2,7 +2,19 @@
 //!
 //! Its decompressors come from a [`Codecs`]: pure Rust by default, and the fast C libraries in the binary.
 
-use crate::dataset::{DataType, Number};
+mod bytes;
+mod codecs;
+mod decoder;
+mod plugins;
+#[cfg(test)]
+mod tests;
+
+use std::fmt;
+
+pub use codecs::{Codecs, Portable};
+pub use decoder::Decoder;
+
+use crate::dataset::Number;
 
 /// How a variable's stored bytes become elements.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -62,8 +74,63 @@ pub enum Filter {
     Lzf,
     /// Szip, with HDF5's four client values.
     Szip([u32; 4]),
+    /// Any other HDF5 filter that [can be decoded](Self::from_hdf5), by its registered number and client values.
+    Hdf5(u16, Vec<u32>),
+    /// Float32 elements stored as float16, which this crate has no type for.
+    Float16 {
+        /// Whether the stored halves are big-endian.
+        big_endian: bool,
+    },
     /// One that cannot be decoded here, by name.
     Unknown(String),
+}
+
+impl Filter {
+    /// The filter that HDF5 registers as `id`, for records of `record_size` bytes.
+    pub fn from_hdf5(id: u16, name: Option<&str>, values: &[u32], record_size: usize) -> Self {
+        const BLOSC_CODECS: [&str; 6] = ["blosclz", "lz4", "lz4hc", "snappy", "zlib", "zstd"];
+        let value = |at: usize, default: u32| values.get(at).copied().unwrap_or(default);
+        match (id, values) {
+            (1, _) => Self::Zlib(value(0, 6)),
+            (2, _) => Self::Shuffle(values.first().map_or(record_size, |&size| size as usize)),
+            (3, _) => Self::Fletcher32,
+            (4, &[options, block, bits, line]) => Self::Szip([options, block, bits, line]),
+            (32000, _) => Self::Lzf,
+            (32001, _) => {
+                let cname = BLOSC_CODECS.get(value(6, 0) as usize).unwrap_or(&"unknown");
+                Self::Blosc { cname: (*cname).to_owned(), clevel: value(4, 5), shuffle: value(5, 1) }
+            }
+            (32015, _) => Self::Zstd(value(0, 3) as i32),
+            _ if plugins::name(id).is_some() => Self::Hdf5(id, values.to_vec()),
+            _ => {
+                // Plugins register names such as "H5Z-ZFP-1.1.1 (ZFP-1.0.1); see https://...".
+                let name = name.and_then(|name| name.split([';', ' ']).next()).filter(|name| !name.is_empty());
+                Self::Unknown(name.map_or_else(|| format!("number {id}"), |name| format!("{name} (number {id})")))
+            }
+        }
+    }
+}
+
+impl fmt::Display for Filter {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Shuffle(_) => f.write_str("shuffle"),
+            Self::Zlib(level) => write!(f, "deflate:{level}"),
+            Self::Gzip(level) => write!(f, "gzip:{level}"),
+            Self::Zstd(level) => write!(f, "zstd:{level}"),
+            Self::Blosc { cname, clevel, shuffle } => {
+                let shuffle = ["noshuffle", "shuffle", "bitshuffle"].get(*shuffle as usize).unwrap_or(&"shuffle");
+                write!(f, "blosc:{cname}:{clevel}:{shuffle}")
+            }
+            Self::Fletcher32 => f.write_str("fletcher32"),
+            Self::Crc32c => f.write_str("crc32c"),
+            Self::Lzf => f.write_str("lzf"),
+            Self::Szip(_) => f.write_str("szip"),
+            Self::Hdf5(id, _) => f.write_str(plugins::name(*id).unwrap_or("unknown")),
+            Self::Float16 { .. } => f.write_str("float16"),
+            Self::Unknown(name) => f.write_str(name),
+        }
+    }
 }
 
 /// Why a chunk could not be decoded.
@@ -71,73 +138,9 @@ pub enum Filter {
 #[error("{0}")]
 pub struct FilterError(pub String);
 
-/// Decompressors. Each fills the start of `out` and returns how many bytes it wrote.
-pub trait Codecs: Send {
-    /// Inflates a zlib stream.
-    fn zlib(&mut self, stored: &[u8], out: &mut [u8]) -> Result<usize, FilterError> {
-        let mut inflater = flate2::Decompress::new(true);
-        match inflater.decompress(stored, out, flate2::FlushDecompress::Finish) {
-            Ok(flate2::Status::StreamEnd) => Ok(inflater.total_out() as usize),
-            _ => Err(FilterError("its deflate stream is damaged".into())),
-        }
-    }
-}
-
-/// The pure-Rust codecs.
-pub struct Portable;
-
-impl Codecs for Portable {}
-
-/// Decodes chunks, keeping its buffers and codec contexts from one to the next.
-pub struct Decoder {
-    codecs: Box<dyn Codecs>,
-    scratch: Vec<u8>,
-}
-
-impl Default for Decoder {
-    fn default() -> Self {
-        Self::new(Box::new(Portable))
-    }
-}
-
-impl Decoder {
-    /// A decoder that uses `codecs`.
-    pub fn new(codecs: Box<dyn Codecs>) -> Self {
-        Self { codecs, scratch: Vec::new() }
-    }
-
-    /// Decodes one chunk, which must fill `out` exactly.
-    pub fn decode(
-        &mut self,
-        encoding: &Encoding,
-        dtype: DataType,
-        filter_mask: u32,
-        stored: &[u8],
-        out: &mut [u8],
-    ) -> Result<(), FilterError> {
-        self.scratch.clear();
-        self.scratch.extend_from_slice(stored);
-        for (_, filter) in encoding.filters.iter().enumerate().rev().filter(|(at, _)| filter_mask >> at & 1 == 0) {
-            match filter {
-                Filter::Zlib(_) => _ = self.codecs.zlib(&self.scratch, out)?,
-                Filter::Shuffle(size) => {
-                    let count = out.len() / size;
-                    out.iter_mut()
-                        .enumerate()
-                        .for_each(|(at, byte)| *byte = self.scratch[at % size * count + at / size]);
-                }
-                other => return Err(FilterError(format!("{other:?} cannot be decoded"))),
-            }
-            self.scratch.clear();
-            self.scratch.extend_from_slice(out);
-        }
-        if self.scratch.len() != out.len() {
-            return Err(FilterError("it has the wrong length".into()));
-        }
-        out.copy_from_slice(&self.scratch);
-        if encoding.big_endian {
-            out.chunks_exact_mut(dtype.size()).for_each(<[u8]>::reverse);
-        }
-        Ok(())
+impl FilterError {
+    /// A stream of this format that does not decode, or decodes to more than a chunk.
+    pub fn damaged(format: &str) -> Self {
+        Self(format!("its {format} stream is damaged or too long"))
     }
 }

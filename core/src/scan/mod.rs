@@ -1,1 +1,103 @@
-//! Reads the header of a NetCDF or HDF5 file into a dataset.
+//! Reads the header of a NetCDF or HDF5 file into a [`Dataset`], with the byte range of every chunk.
+//!
+//! A header is not trusted: every range is checked against the file's length, and what a header may make the scan
+//! read or allocate is bounded by that length.
+
+mod cache;
+mod classic;
+mod error;
+mod hdf5;
+mod kind;
+mod load;
+
+use std::sync::Arc;
+
+pub use error::{Fault, ScanError};
+pub use kind::Kind;
+pub use load::wants_values;
+
+use crate::dataset::{Attribute, DataType, Dataset, Format, Number, SourceFile};
+use crate::filter::Decoder;
+use crate::source::ReadAt;
+use cache::Cache;
+
+/// How much a scan reads.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Options {
+    /// Leaves out the chunk references of variables whose values are not loaded, so they seem never written.
+    /// Such a dataset serves for planning only.
+    pub skip_chunk_index: bool,
+    /// Small reads are rounded up to blocks of this size, which are kept.
+    pub block_bytes: usize,
+}
+
+impl Options {
+    /// For a source where each read is a round trip.
+    pub const REMOTE: Self = Self { skip_chunk_index: false, block_bytes: 256 << 10 };
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self { skip_chunk_index: false, block_bytes: 8 << 10 }
+    }
+}
+
+/// Describes the file that `source` reads, and loads the variables that [`wants_values`] names.
+pub fn scan(
+    name: &str,
+    file: SourceFile,
+    source: Arc<dyn ReadAt>,
+    options: Options,
+    decoder: &mut Decoder,
+) -> Result<Dataset, ScanError> {
+    let cache = Arc::new(Cache::new(source, options.block_bytes));
+    let mut dataset = Dataset {
+        name: name.to_owned(),
+        format: Format::Hdf5,
+        files: vec![file],
+        groups: Vec::new(),
+        variables: Vec::new(),
+        notes: Vec::new(),
+    };
+    let scanned = Kind::of(&*cache).map_err(Fault::Io).and_then(|kind| match kind {
+        Kind::Classic => classic::read(&cache, &mut dataset, decoder),
+        Kind::Hdf5(base) => hdf5::read(&cache, base, options, &mut dataset, decoder),
+        other => Err(Fault::Foreign(other)),
+    });
+    match scanned {
+        Ok(()) => Ok(dataset),
+        Err(fault) => Err(ScanError { file: dataset.name, fault }),
+    }
+}
+
+/// Text as C leaves it in a file: NULs dropped, and bytes that are not UTF-8 replaced.
+fn text(bytes: &[u8]) -> String {
+    let mut text = String::from_utf8_lossy(bytes).into_owned();
+    if bytes.contains(&0) {
+        text.retain(|letter| letter != '\0');
+    }
+    text
+}
+
+/// The element at the start of `bytes`.
+fn number(dtype: DataType, big_endian: bool, bytes: &[u8]) -> Number {
+    let mut element = [0; 8];
+    let element = &mut element[..dtype.size()];
+    element.copy_from_slice(&bytes[..dtype.size()]);
+    if big_endian {
+        element.reverse();
+    }
+    dtype.read(element)
+}
+
+/// A numeric attribute.
+fn numbers(cache: &Cache, dtype: DataType, big_endian: bool, bytes: &[u8]) -> Result<Attribute, Fault> {
+    let elements = bytes.chunks_exact(dtype.size());
+    cache.spend(elements.len() as u64 * size_of::<Number>() as u64)?;
+    Ok(Attribute::Numbers(dtype, elements.map(|element| number(dtype, big_endian, element)).collect()))
+}
+
+/// Whether `name` can be one part of a path. Names become keys in a store, so they must not lead out of it.
+fn is_valid_name(name: &str) -> bool {
+    !matches!(name, "" | "." | "..") && !name.contains(['/', '\0'])
+}

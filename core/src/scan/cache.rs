@@ -1,0 +1,102 @@
+//! Serves a scan's hundreds of small reads from a few blocks, and bounds what a header can make it do.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use hdf5_reader::StorageBuffer;
+
+use super::error::{Fault, Result, damaged};
+use crate::size::MIB;
+use crate::source::ReadAt;
+
+/// Past this many bytes of blocks, the cache starts again.
+const KEPT_BYTES: usize = 16 << 20;
+/// A scan may read and allocate this many bytes, and [`BUDGET_PER_BYTE`] more for each byte of the file.
+const BASE_BUDGET: u64 = 256 * MIB;
+const BUDGET_PER_BYTE: u64 = 64;
+
+/// A file behind a block cache.
+pub(super) struct Cache {
+    source: Arc<dyn ReadAt>,
+    size: u64,
+    block_bytes: usize,
+    blocks: Mutex<BTreeMap<u64, Arc<Vec<u8>>>>,
+    budget: AtomicU64,
+}
+
+impl Cache {
+    pub(super) fn new(source: Arc<dyn ReadAt>, block_bytes: usize) -> Self {
+        let size = source.size();
+        let budget = size.saturating_mul(BUDGET_PER_BYTE).saturating_add(BASE_BUDGET).into();
+        Self { source, size, block_bytes: block_bytes.max(512), blocks: Mutex::default(), budget }
+    }
+
+    /// Takes `bytes` from the budget if it has them.
+    pub(super) fn afford(&self, bytes: u64) -> bool {
+        let left = self.budget.load(Ordering::Relaxed).checked_sub(bytes);
+        left.inspect(|&left| self.budget.store(left, Ordering::Relaxed)).is_some()
+    }
+
+    /// Takes `bytes` from the budget. Only a header that loops or repeats itself runs out.
+    pub(super) fn spend(&self, bytes: u64) -> Result<()> {
+        if self.afford(bytes) { Ok(()) } else { Err(damaged("it describes far more than the file can hold")) }
+    }
+
+    /// Checks that the file holds `len` bytes at `offset`.
+    pub(super) fn require(&self, offset: u64, len: u64) -> Result<()> {
+        match offset.checked_add(len) {
+            Some(end) if end <= self.size => Ok(()),
+            Some(needed) => Err(Fault::CutOff { size: self.size, needed }),
+            None => Err(damaged("it points past the end of any file")),
+        }
+    }
+
+    /// `len` bytes of the header.
+    pub(super) fn bytes(&self, offset: u64, len: u64) -> Result<StorageBuffer> {
+        self.require(offset, len)?;
+        self.spend(len)?;
+        let len = usize::try_from(len).map_err(|_| damaged("a part of it is larger than memory"))?;
+        let within = (offset % self.block_bytes as u64) as usize;
+        if len > 0 && len <= self.block_bytes - within {
+            let block = self.block(offset - within as u64).map_err(Fault::Io)?;
+            return Ok(StorageBuffer::from_shared_owner(block, within, len)?);
+        }
+        let mut bytes = bytemuck::try_zeroed_vec(len).map_err(|()| damaged("a part of it is larger than memory"))?;
+        self.read_at(offset, &mut bytes).map_err(Fault::Io)?;
+        Ok(StorageBuffer::from_vec(bytes))
+    }
+
+    fn block(&self, start: u64) -> io::Result<Arc<Vec<u8>>> {
+        let mut blocks = self.blocks.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(block) = blocks.get(&start) {
+            return Ok(Arc::clone(block));
+        }
+        let mut block = vec![0; (self.size - start).min(self.block_bytes as u64) as usize];
+        self.source.read_at(start, &mut block)?;
+        if blocks.len() * self.block_bytes > KEPT_BYTES {
+            blocks.clear();
+        }
+        Ok(Arc::clone(blocks.entry(start).or_insert(Arc::new(block))))
+    }
+}
+
+impl ReadAt for Cache {
+    fn size(&self) -> u64 {
+        self.size
+    }
+
+    fn read_at(&self, mut offset: u64, mut buffer: &mut [u8]) -> io::Result<()> {
+        if buffer.len() > self.block_bytes || offset.saturating_add(buffer.len() as u64) > self.size {
+            return self.source.read_at(offset, buffer);
+        }
+        while !buffer.is_empty() {
+            let within = (offset % self.block_bytes as u64) as usize;
+            let block = self.block(offset - within as u64)?;
+            let len = io::Write::write(&mut buffer, &block[within..])?;
+            offset += len as u64;
+        }
+        Ok(())
+    }
+}

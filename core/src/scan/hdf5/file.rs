@@ -1,0 +1,144 @@
+//! An open HDF5 file: its superblock, and reads at its addresses, which count from the end of any user block.
+
+use std::cell::RefCell;
+use std::collections::btree_map::{BTreeMap, Entry};
+use std::io;
+
+use hdf5_reader::btree_v2::{BTreeV2Header, BTreeV2Record, collect_btree_v2_records_storage};
+use hdf5_reader::error::Error;
+use hdf5_reader::fractal_heap::{FractalHeap, FractalHeapDirectBlockCache};
+use hdf5_reader::global_heap::GlobalHeapCollection;
+use hdf5_reader::io::Cursor;
+use hdf5_reader::superblock::Superblock;
+use hdf5_reader::{Storage, StorageBuffer};
+
+use crate::scan::cache::Cache;
+use crate::scan::error::{Fault, Result, damaged};
+use crate::source::ReadAt;
+
+/// The file as `hdf5-reader` wants it.
+pub(super) struct Addresses<'a> {
+    cache: &'a Cache,
+    base: u64,
+}
+
+impl Storage for Addresses<'_> {
+    fn len(&self) -> u64 {
+        self.cache.size() - self.base
+    }
+
+    fn read_range(&self, address: u64, len: usize) -> std::result::Result<StorageBuffer, Error> {
+        self.cache.bytes(address.saturating_add(self.base), len as u64).map_err(|fault| match fault {
+            Fault::Io(error) => Error::Io(error),
+            Fault::Damaged(what) => Error::InvalidData(what),
+            _ => Error::OffsetOutOfBounds(address),
+        })
+    }
+}
+
+pub(super) struct File<'a> {
+    pub(super) cache: &'a Cache,
+    pub(super) storage: Addresses<'a>,
+    /// Bytes in an address.
+    pub(super) offset_size: u8,
+    /// Bytes in a length.
+    pub(super) length_size: u8,
+    pub(super) root: u64,
+    global_heaps: RefCell<BTreeMap<u64, GlobalHeapCollection>>,
+}
+
+impl<'a> File<'a> {
+    pub(super) fn open(cache: &'a Cache, base: u64) -> Result<Self> {
+        let storage = Addresses { cache, base };
+        let superblock = Superblock::parse_from_storage(&storage).map_err(|error| match error {
+            Error::UnexpectedEof { .. } => Fault::CutOff { size: cache.size(), needed: cache.size() + 1 },
+            other => other.into(),
+        })?;
+        let Superblock { offset_size, length_size, eof_address, .. } = superblock;
+        cache.require(0, eof_address)?;
+        let root = superblock.root_object_header_address()?;
+        Ok(Self { cache, storage, offset_size, length_size, root, global_heaps: RefCell::default() })
+    }
+
+    pub(super) fn bytes(&self, address: u64, len: u64) -> Result<StorageBuffer> {
+        let len = usize::try_from(len).map_err(|_| Fault::Io(io::ErrorKind::OutOfMemory.into()))?;
+        Ok(self.storage.read_range(address, len)?)
+    }
+
+    /// The offset in the file of `len` bytes of data at `address`.
+    pub(super) fn locate(&self, address: u64, len: u64) -> Result<u64> {
+        let offset = address.saturating_add(self.storage.base);
+        self.cache.require(offset, len)?;
+        Ok(offset)
+    }
+
+    /// Reads an address, which may be the undefined one.
+    pub(super) fn address(&self, cursor: &mut Cursor<'_>) -> Result<Option<u64>> {
+        Ok(self.defined(cursor.read_offset(self.offset_size)?))
+    }
+
+    pub(super) fn defined(&self, address: u64) -> Option<u64> {
+        (!Cursor::is_undefined_offset(address, self.offset_size)).then_some(address)
+    }
+
+    pub(super) fn length(&self, cursor: &mut Cursor<'_>) -> Result<u64> {
+        Ok(cursor.read_length(self.length_size)?)
+    }
+
+    /// Shows `read` the bytes behind a variable-length element, unless it is null.
+    pub(super) fn vlen<T>(&self, element: &[u8], read: impl FnOnce(&[u8]) -> T) -> Result<Option<T>> {
+        let mut cursor = Cursor::new(element);
+        cursor.skip(4)?;
+        let Some(address) = self.address(&mut cursor)?.filter(|&address| address != 0) else { return Ok(None) };
+        self.global_object(address, cursor.read_u32_le()?, read).map(Some)
+    }
+
+    pub(super) fn global_object<T>(&self, address: u64, index: u32, read: impl FnOnce(&[u8]) -> T) -> Result<T> {
+        let mut heaps = self.global_heaps.borrow_mut();
+        let heap = match heaps.entry(address) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(new) => new.insert(GlobalHeapCollection::parse_at_storage(
+                &self.storage,
+                address,
+                self.offset_size,
+                self.length_size,
+            )?),
+        };
+        let object = u16::try_from(index).ok().and_then(|index| heap.get_object(index));
+        let data = &object.ok_or_else(|| damaged("a string or list is missing from its heap"))?.data;
+        self.cache.spend(data.len() as u64)?;
+        Ok(read(data))
+    }
+
+    /// Visits the links or attributes that a fractal heap holds, with the creation order of attributes.
+    pub(super) fn each_dense(
+        &self,
+        heap: u64,
+        name_index: u64,
+        mut visit: impl FnMut(&[u8], u32) -> Result<()>,
+    ) -> Result<()> {
+        let Self { ref storage, offset_size, length_size, .. } = *self;
+        let heap = FractalHeap::parse_at_storage(storage, heap, offset_size, length_size)?;
+        let index = BTreeV2Header::parse_at_storage(storage, name_index, offset_size, length_size)?;
+        let mut blocks = FractalHeapDirectBlockCache::default();
+        for record in collect_btree_v2_records_storage(storage, &index, offset_size, length_size, None, &[], None)? {
+            let (id, order) = match record {
+                BTreeV2Record::LinkNameHash { heap_id, .. } => (heap_id, 0),
+                BTreeV2Record::AttributeNameHash { flags, .. } if flags & SHARED != 0 => return Err(shared_messages()),
+                BTreeV2Record::AttributeNameHash { heap_id, creation_order, .. } => (heap_id, creation_order),
+                _ => return Err(damaged("an index of names holds something else")),
+            };
+            let message = heap.get_object_storage_cached(&id, storage, offset_size, length_size, &mut blocks)?;
+            self.cache.spend(message.len() as u64)?;
+            visit(&message, order)?;
+        }
+        Ok(())
+    }
+}
+
+/// The flag of a message that only points to the real one.
+pub(super) const SHARED: u8 = 2;
+
+pub(super) fn shared_messages() -> Fault {
+    Fault::Declined("HDF5's table of shared header messages".into())
+}
