@@ -1,4 +1,4 @@
-//! Byte counts as people read and type them.
+//! Sizes, counts and times as people read and type them.
 
 use std::fmt;
 use std::str::FromStr;
@@ -33,6 +33,27 @@ impl ByteSize {
         let (scale, unit) = units.filter(|(scale, _)| self.0.is_multiple_of(*scale)).max().unwrap_or((1, "B"));
         format!("{}{unit}", self.0 / scale)
     }
+}
+
+/// A count with commas between its thousands.
+///
+/// ```
+/// assert_eq!(zarrplan_core::size::grouped(1_234_567), "1,234,567");
+/// ```
+pub fn grouped(count: u64) -> String {
+    if count < 1000 { count.to_string() } else { format!("{},{:03}", grouped(count / 1000), count % 1000) }
+}
+
+/// A mean count or a ratio, with a decimal only where it matters: `1`, `2.4`, `8,760`.
+pub fn rounded(number: f64) -> String {
+    if number < 10.0 { ((number * 10.0).round() / 10.0).to_string() } else { grouped(number.round() as u64) }
+}
+
+/// A time to two or three digits: `4.2 ms`, `310 ms`, `12 s`, `3.5 min`.
+pub fn duration(seconds: f64) -> String {
+    let units = [(7200.0, 3600.0, "h"), (120.0, 60.0, "min"), (0.9995, 1.0, "s")];
+    let (_, size, unit) = units.into_iter().find(|unit| seconds >= unit.0).unwrap_or((0.0, 1e-3, "ms"));
+    format!("{} {unit}", rounded(seconds / size))
 }
 
 /// Text that is no size.

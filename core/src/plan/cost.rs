@@ -46,6 +46,8 @@ pub struct Profile {
     pub per_read: f64,
     /// The reader's own time for each chunk.
     pub per_chunk: f64,
+    /// The reader's own time for each shard.
+    pub per_shard: f64,
     /// Decoded bytes a second.
     pub decode_rate: f64,
     /// The most objects that a store should hold before its chunks are gathered into shards.
@@ -61,6 +63,7 @@ impl Profile {
         link_rate: 5e9,
         per_read: 1e-3,
         per_chunk: 3e-4,
+        per_shard: 1e-3,
         decode_rate: 1.5e9,
         most_objects: 100_000,
     };
@@ -82,6 +85,11 @@ impl Profile {
     pub fn fetch(&self, requests: f64, stored: f64) -> f64 {
         let waves = (requests / self.concurrency).ceil();
         (waves * (self.latency + stored / self.stream_rate)).max(self.latency + requests * stored / self.link_rate)
+    }
+
+    /// The time to fetch and parse the indexes of `shards` shards, which comes before their chunks are read.
+    pub fn open_shards(&self, shards: f64, index_bytes: f64) -> f64 {
+        self.fetch(shards, index_bytes) + shards * self.per_shard
     }
 
     /// The time to read `chunks` chunks of `decoded` bytes each, which compress by `ratio`.

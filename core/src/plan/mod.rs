@@ -3,12 +3,18 @@
 //! A [`Plan`] depends on the arrays and the recipe alone, never on the machine or the data, and comes out the
 //! same in the browser.
 
+mod advice;
 mod array;
 mod chunks;
 mod cost;
 mod error;
+mod frontier;
+mod report;
 mod search;
 mod shards;
+#[cfg(test)]
+mod tests;
+mod warnings;
 mod workload;
 mod zarrio;
 
@@ -17,9 +23,12 @@ use std::cmp::Reverse;
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
+pub use advice::{Advice, AdviceKind, advise, advise_store, chunking};
 pub use array::{Array, Axis};
 pub use cost::{ASSUMED_RATIO, Profile, mean_touched};
 pub use error::PlanError;
+pub use frontier::{Frontier, Point, frontier};
+pub use report::{Assessment, ReadCost, Report, VariableReport};
 pub use shards::LARGEST_SHARD;
 pub use workload::ReadBox;
 
@@ -30,6 +39,7 @@ use crate::recipe::{AccessPattern, Dims, Recipe, Rule, Shards, suggest};
 use crate::size::{ByteSize, MIB};
 use crate::zarr::{Codec, Compression, ZarrFormat};
 use chunks::{Agreed, Job};
+use warnings::recipe_warnings;
 
 /// Below this many decoded bytes, the work for each chunk outweighs the reading.
 pub const SMALLEST_CHUNK: u64 = MIB;
@@ -73,7 +83,8 @@ pub fn plan(arrays: &[Array], recipe: &Recipe) -> Result<Plan, PlanError> {
     // Arrays with more axes lead. Narrow types lead wide ones, whose chunks are then not too small.
     let mut order: Vec<usize> = (0..jobs.len()).collect();
     order.sort_by_key(|&at| (Reverse(jobs[at].array.axes.len()), jobs[at].array.dtype.size()));
-    let mut layouts = vec![Layout { chunks: Vec::new(), shards: None }; jobs.len()];
+    let unplanned = Layout { chunks: Vec::new(), shards: None };
+    let mut layouts = vec![unplanned.clone(); jobs.len()];
     let mut agreed = Agreed::new();
     for &at in &order {
         let job = &jobs[at];
@@ -86,32 +97,46 @@ pub fn plan(arrays: &[Array], recipe: &Recipe) -> Result<Plan, PlanError> {
         }
     }
 
-    let objects = |at: usize| objects(&jobs[at].array.shape(), &layouts[at]).saturating_mul(families[at].len() as u64);
-    let crowded = (0..jobs.len()).map(objects).fold(0, u64::saturating_add)
-        > Profile::of(recipe.storage.unwrap_or_default()).most_objects;
+    let storage = recipe.storage.unwrap_or_default();
+    let count = |layouts: &[Layout]| {
+        let in_family =
+            |at: usize| objects(&jobs[at].array.shape(), &layouts[at]).saturating_mul(families[at].len() as u64);
+        (0..jobs.len()).map(in_family).fold(0, u64::saturating_add)
+    };
+    let crowded = count(&layouts) > Profile::of(storage).most_objects;
     // Arrays that are cut alike share the shards of the widest type, which are within the limit for all.
     let mut planned = IndexMap::new();
+    let mut is_at_best = false;
     for &at in order.iter().rev().filter(|_| recipe.zarr_format() == ZarrFormat::V3) {
         let (job, Layout { chunks, shards }) = (&jobs[at], &mut layouts[at]);
         *shards = match &recipe.shards {
             _ if job.is_kept_whole() || job.array.dtype == DataType::String => None,
             Some(Shards::Fixed(_)) => job.given_shards(chunks)?,
             Some(Shards::None) => None,
-            _ if job.is_for_training() => job.step_shards(chunks),
             // zarrio makes no shards, so its rule makes them only when asked to.
             None if recipe.rule == Some(Rule::Zarrio) => None,
-            _ if !crowded => None,
-            _ => planned
-                .entry((axes_key(&job.array), chunks.clone()))
-                .or_insert_with(|| job.planned_shards(chunks))
-                .clone(),
+            _ if job.is_for_training() => {
+                is_at_best = true;
+                job.step_shards(chunks)
+            }
+            _ if crowded => {
+                is_at_best = true;
+                planned
+                    .entry((axes_key(&job.array), chunks.clone()))
+                    .or_insert_with(|| job.planned_shards(chunks))
+                    .clone()
+            }
+            _ => None,
         };
     }
 
-    let mut plan = Plan { layouts: vec![Layout { chunks: Vec::new(), shards: None }; arrays.len()], warnings: vec![] };
-    for (family, layout) in families.iter().zip(&layouts) {
+    let mut plan = Plan { layouts: vec![unplanned; arrays.len()], warnings: recipe_warnings(arrays, recipe) };
+    for ((family, job), layout) in families.iter().zip(&jobs).zip(&layouts) {
         family.iter().for_each(|&at| plan.layouts[at] = layout.clone());
+        plan.warnings.extend(job.warnings(layout).iter().map(|warning| advice::about(arrays, family, warning)));
     }
+    let too_many = advice::on_object_count(count(&layouts), storage).filter(|_| !is_at_best);
+    plan.warnings.extend(too_many.map(|advice| advice.message));
     Ok(plan)
 }
 

@@ -141,6 +141,12 @@ impl Search {
         (self.lengths(&state).collect(), self.cost(&state, goal))
     }
 
+    /// What each read costs with `chunks`, which this search gave.
+    pub(super) fn costs_of(&self, chunks: &[u64]) -> Vec<f64> {
+        let state: State = chunks.iter().enumerate().map(|(axis, &len)| self.around(axis, len as f64).start).collect();
+        self.read_costs(&state).collect()
+    }
+
     fn cheapest(&self, goal: &Goal) -> State {
         let start = self.ladders.iter().map(|_| 0).collect();
         self.descend(start, |state| [self.misfit(state), self.cost(state, goal)])
