@@ -5,6 +5,8 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
+use crate::filter::Filter;
+
 /// What the user asked for.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
@@ -32,6 +34,18 @@ pub enum Codec {
 impl Codec {
     /// The most decoded bytes that one blosc frame holds.
     pub const BLOSC_LIMIT: u64 = i32::MAX as u64 - 16;
+
+    /// The filter that decodes it.
+    pub fn filter(self) -> Option<Filter> {
+        match self {
+            Self::None => None,
+            Self::Zstd(level) => Some(Filter::Zstd(level)),
+            Self::Gzip(level) => Some(Filter::Gzip(level)),
+            Self::Blosc(compressor, clevel, shuffle) => {
+                Some(Filter::Blosc { cname: compressor.name().to_owned(), clevel, shuffle: shuffle as u32 })
+            }
+        }
+    }
 }
 
 /// The compressor inside a blosc frame.

@@ -1,6 +1,7 @@
 //! The Zarr format: codecs, keys and metadata documents.
 
 mod compression;
+pub mod metadata;
 pub mod parse;
 
 pub use compression::{BloscCompressor, Codec, Compression, CompressionError, Shuffle};
@@ -13,4 +14,14 @@ pub enum ZarrFormat {
     /// Format 3.
     #[default]
     V3,
+}
+
+impl ZarrFormat {
+    /// How the chunks of the arrays that we write are named.
+    pub fn keys(self) -> parse::ChunkKeys {
+        match self {
+            Self::V2 => parse::ChunkKeys { prefixed: false, separator: '.' },
+            Self::V3 => parse::ChunkKeys { prefixed: true, separator: '/' },
+        }
+    }
 }

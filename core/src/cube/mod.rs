@@ -1,9 +1,16 @@
 //! Datasets joined by their coordinates: what the output will hold, and where each part of it comes from.
 
+mod gather;
+mod segment;
+
 use std::sync::Arc;
 
+pub use gather::{GatherError, ReadSource};
+pub use segment::{Segment, Span};
+
+use crate::cf::packing::Packing;
 use crate::dataset::{Attributes, DataType, Dataset, Group, Number, Values, Variable, split_path};
-use crate::grid::{self, Region};
+use crate::grid;
 use crate::recode::Recode;
 
 /// The joined inputs.
@@ -29,8 +36,7 @@ impl Cube {
 
     /// The input and the variable in it that `source` stands for.
     pub fn stored<'a>(&'a self, source: &'a Source) -> (&'a Dataset, &'a Variable) {
-        let dataset = &self.datasets[source.dataset];
-        (dataset, source.computed.as_deref().unwrap_or(&dataset.variables[source.variable]))
+        source.stored(&self.datasets)
     }
 }
 
@@ -72,6 +78,21 @@ impl CubeVariable {
     pub fn bytes(&self) -> u64 {
         grid::volume(&self.shape).saturating_mul(self.dtype.size() as u64)
     }
+
+    /// Changes how a numeric array is written, and with that how each source is recoded. `values` is dropped.
+    pub fn store_as(&mut self, datasets: &[Dataset], to: &Packing, keep_bits: Option<u32>) {
+        let mut previous: Option<Arc<Recode>> = None;
+        for source in &mut self.sources {
+            let Variable { dtype, attrs, .. } = source.stored(datasets).1;
+            let recode = Recode { from: Packing::of(*dtype, attrs), to: to.clone(), keep_bits };
+            let recode = previous.filter(|it| **it == recode).unwrap_or_else(|| Arc::new(recode));
+            source.recode = (recode.from != recode.to || keep_bits.is_some()).then(|| recode.clone());
+            previous = Some(recode);
+        }
+        to.write(&mut self.attrs);
+        (self.dtype, self.fill) = (to.dtype, to.missing.first().copied().unwrap_or(Number::Int(0)));
+        self.values = None;
+    }
 }
 
 /// A stored variable, with its own chunk grid, filters and packing.
@@ -87,37 +108,10 @@ pub struct Source {
     pub recode: Option<Arc<Recode>>,
 }
 
-/// A box of a source, and its place in the output.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Segment {
-    /// A position in [`CubeVariable::sources`].
-    pub source: usize,
-    /// One per axis of the output. A source axis that none of them names is read at index 0.
-    pub axes: Vec<Span>,
-}
-
-impl Segment {
-    /// All of a source of this shape, at the output's origin.
-    pub fn whole(source: usize, shape: &[u64]) -> Self {
-        let span = |(axis, &len)| Span { start: 0, len, source_axis: Some(axis as u8), source_start: 0 };
-        Self { source, axes: shape.iter().enumerate().map(span).collect() }
+impl Source {
+    /// The input among `datasets`, and the variable in it, that this stands for.
+    pub fn stored<'a>(&'a self, datasets: &'a [Dataset]) -> (&'a Dataset, &'a Variable) {
+        let dataset = &datasets[self.dataset];
+        (dataset, self.computed.as_deref().unwrap_or(&dataset.variables[self.variable]))
     }
-
-    /// The box that it fills in the output.
-    pub fn region(&self) -> Region {
-        self.axes.iter().map(|span| span.start..span.start + span.len).collect()
-    }
-}
-
-/// A segment along one axis of the output.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Span {
-    /// Where it starts in the output.
-    pub start: u64,
-    /// Its length.
-    pub len: u64,
-    /// The source's axis that runs along it. With none, the source repeats.
-    pub source_axis: Option<u8>,
-    /// Where it starts on the source's axis.
-    pub source_start: u64,
 }

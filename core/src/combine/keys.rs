@@ -1,0 +1,154 @@
+//! A coordinate's values in every input, decoded so that they compare across files.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use indexmap::IndexSet;
+
+use super::{CombineError, Holder, Inputs, harmonise, times};
+use crate::cf::packing::Packing;
+use crate::cf::time::{self, TimeUnits};
+use crate::dataset::{DataType, Number, Values, Variable};
+
+pub(super) fn has_time_units(variable: &Variable) -> bool {
+    variable.dtype.is_numeric() && variable.attrs.text("units").is_some_and(time::is_time_units)
+}
+
+/// One step of a coordinate.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Key {
+    /// NaN where the step is a fill value.
+    pub value: Number,
+    /// How far it may be from what its writer meant.
+    pub slack: f64,
+}
+
+impl Key {
+    pub fn distance(&self, other: &Self) -> f64 {
+        match (self.value, other.value) {
+            (Number::Int(a), Number::Int(b)) => (a - b) as f64,
+            (a, b) => a.as_f64() - b.as_f64(),
+        }
+    }
+
+    pub fn order(&self, other: &Self) -> std::cmp::Ordering {
+        let whole = |key: &Self| key.value.as_int().unwrap_or(0);
+        (self.value.as_f64() + 0.0)
+            .total_cmp(&(other.value.as_f64() + 0.0))
+            .then_with(|| whole(self).cmp(&whole(other)))
+    }
+
+    pub fn same(&self, other: &Self) -> bool {
+        self.value == other.value || self.distance(other).abs() <= self.slack.max(other.slack)
+    }
+}
+
+/// What the numbers in keys stand for.
+enum Meaning {
+    Themselves,
+    /// Counts in time units that all inputs share.
+    Counts(TimeUnits),
+    /// Instants, since the inputs' units differ.
+    Instants(TimeUnits),
+    Strings(IndexSet<String>),
+}
+
+/// One variable's keys. Inputs whose values are shared share a variant, so each is decoded once.
+pub(super) struct Keys {
+    pub path: String,
+    pub variants: Vec<Vec<Key>>,
+    /// The first dataset that has each variant.
+    pub owners: Vec<usize>,
+    /// Per dataset, its variant.
+    pub variant_of: Vec<Option<usize>>,
+    meaning: Meaning,
+}
+
+impl Keys {
+    pub fn read(inputs: &Inputs<'_>, holders: &[Holder]) -> Result<Self, CombineError> {
+        let stored: Vec<_> = holders.iter().map(|&it| (&inputs.datasets[it.dataset], inputs.get(it))).collect();
+        harmonise::refuse_other_meanings(&stored)?;
+        let own_units = times::differing_units(&stored, &stored)?;
+        let first = stored[0].1;
+        let mut keys = Self {
+            path: first.path.to_string(),
+            variants: Vec::new(),
+            owners: Vec::new(),
+            variant_of: vec![None; inputs.datasets.len()],
+            meaning: match (&own_units, TimeUnits::of(&first.attrs)) {
+                _ if first.dtype == DataType::String => Meaning::Strings(IndexSet::new()),
+                (Some(units), _) => Meaning::Instants(units[0]),
+                (None, shared) => shared.map_or(Meaning::Themselves, Meaning::Counts),
+            },
+        };
+        let mut seen = HashMap::new();
+        for (at, values) in inputs.values(&stored)?.iter().enumerate() {
+            let (dataset, variable) = (holders[at].dataset, stored[at].1);
+            let variant =
+                *seen.entry((Arc::as_ptr(values), Arc::as_ptr(&variable.attrs))).or_insert(keys.variants.len());
+            if variant == keys.variants.len() {
+                let decoded = keys.decode(variable, values, own_units.as_ref().map(|units| units[at]));
+                keys.variants.push(decoded);
+                keys.owners.push(dataset);
+            }
+            keys.variant_of[dataset] = Some(variant);
+        }
+        Ok(keys)
+    }
+
+    fn decode(&mut self, variable: &Variable, values: &Values, units: Option<TimeUnits>) -> Vec<Key> {
+        if let Meaning::Strings(known) = &mut self.meaning {
+            let key = |text: &String| Key { value: Number::Int(known.insert_full(text.clone()).0 as i128), slack: 0.0 };
+            return values.strings().iter().map(key).collect();
+        }
+        let mut packing = Packing::of(variable.dtype, &variable.attrs);
+        if variable.dtype.size() >= 4 && packing.missing.is_empty() {
+            packing.missing.push(variable.dtype.default_fill());
+        }
+        let key = |element: &[u8]| {
+            let value = packing.decode(element).filter(|value| value.as_f64().is_finite())?;
+            let slack = time::half_step(variable.dtype, packing.dtype.read(element).as_f64()) * packing.scale.abs();
+            let Some(units) = units else { return Some(Key { value, slack }) };
+            Some(Key { value: Number::Int(units.instant(value)?), slack: slack * units.unit_nanos() })
+        };
+        let elements = values.bytes().chunks_exact(variable.dtype.size());
+        elements.map(|element| key(element).unwrap_or(Key { value: Number::Float(f64::NAN), slack: 0.0 })).collect()
+    }
+
+    pub fn are_strings(&self) -> bool {
+        matches!(self.meaning, Meaning::Strings(_))
+    }
+
+    /// The first variant that is not the same as the first, allowing `share` of a step on top of each key's slack.
+    pub fn first_different(&self, share: f64) -> Option<usize> {
+        let first = &self.variants[0];
+        let step = first.windows(2).map(|pair| pair[0].distance(&pair[1]).abs()).reduce(f64::min).unwrap_or(0.0);
+        let near = |(a, b): (&Key, &Key)| a.same(b) || a.distance(b).abs() <= share * step;
+        self.variants.iter().position(|keys| keys.len() != first.len() || !first.iter().zip(keys).all(near))
+    }
+
+    /// A key as users know it.
+    pub fn show(&self, key: &Key) -> String {
+        let date = match &self.meaning {
+            Meaning::Themselves => None,
+            Meaning::Counts(units) => units.instant(key.value).map(|it| time::format_instant(it, units.calendar)),
+            Meaning::Instants(units) => key.value.as_int().map(|it| time::format_instant(it, units.calendar)),
+            Meaning::Strings(known) => Some(format!("{:?}", known[key.value.as_f64() as usize])),
+        };
+        date.unwrap_or_else(|| key.value.to_string())
+    }
+
+    /// A variant in brief, showing where it first differs from `other`.
+    pub fn show_against(&self, variant: usize, other: usize) -> String {
+        let keys = &self.variants[variant];
+        if keys.len() <= 4 {
+            return format!("[{}]", keys.iter().map(|key| self.show(key)).collect::<Vec<_>>().join(", "));
+        }
+        let brief =
+            format!("{} values from {} to {}", keys.len(), self.show(&keys[0]), self.show(&keys[keys.len() - 1]));
+        match keys.iter().zip(&self.variants[other]).position(|(a, b)| !a.same(b)) {
+            Some(at) if at > 0 => format!("{brief} with {} at index {at}", self.show(&keys[at])),
+            _ => brief,
+        }
+    }
+}

@@ -1,0 +1,123 @@
+//! Trims the inputs to the group and the variables that the user asked for.
+
+use std::collections::HashSet;
+
+use indexmap::IndexSet;
+
+use super::{CombineError, Options};
+use crate::dataset::{Dataset, Storage, Variable, split_path};
+use crate::read::Cells;
+
+/// The attributes in which a variable names others that describe it.
+const REFERRING_ATTRIBUTES: [&str; 6] =
+    ["coordinates", "bounds", "climatology", "grid_mapping", "formula_terms", "cell_measures"];
+
+/// Whether the user's `name` means the variable at `path`: by its path, its name, or the compound it is a field of.
+pub(super) fn names(name: &str, path: &str) -> bool {
+    let name = name.trim_start_matches('/');
+    let matches = |it: &str| it.strip_prefix(name).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'));
+    matches(path) || matches(split_path(path).1)
+}
+
+/// The names of the variables that describe this one.
+pub(super) fn described_by(variable: &Variable) -> impl Iterator<Item = &str> {
+    let words =
+        REFERRING_ATTRIBUTES.iter().filter_map(|name| variable.attrs.text(name)).flat_map(str::split_whitespace);
+    words.map(|word| split_path(word.trim_end_matches(':')).1).chain(variable.dims.iter().map(String::as_str))
+}
+
+pub(super) fn apply(datasets: &mut [Dataset], options: &Options) -> Result<(), CombineError> {
+    if datasets.is_empty() {
+        return Err(CombineError::NoInputs);
+    }
+    if let Some(group) = options.group.as_deref().map(|it| it.trim_matches('/')).filter(|it| !it.is_empty()) {
+        for dataset in datasets.iter_mut() {
+            take_group(dataset, group)?;
+        }
+    }
+    refuse_unknown_names(datasets, options)?;
+    for dataset in datasets {
+        if !options.variables.is_empty() {
+            keep_with_coordinates(dataset, &options.variables);
+        }
+        dataset.variables.retain(|variable| !options.drop_variables.iter().any(|name| names(name, &variable.path)));
+        for variable in &dataset.variables {
+            if let Storage::Unsupported(reason) = &variable.storage {
+                return Err(Cells::new(dataset, variable).unreadable(reason).into());
+            }
+        }
+    }
+    Ok(())
+}
+
+fn unknown<'a>(
+    flag: &'static str,
+    kind: &'static str,
+    name: &str,
+    known: impl Iterator<Item = &'a str>,
+) -> CombineError {
+    CombineError::UnknownName { flag, kind, name: name.to_owned(), hint: crate::recipe::suggest(name, known) }
+}
+
+fn refuse_unknown_names(datasets: &[Dataset], options: &Options) -> Result<(), CombineError> {
+    let all = || datasets.iter().flat_map(|dataset| &dataset.variables);
+    for (flag, given) in [
+        ("--variables", &options.variables),
+        ("--drop-variables", &options.drop_variables),
+        ("--identical-dims", &options.identical_dims),
+    ] {
+        let is_dim = |name: &String| flag == "--identical-dims" && all().any(|it| it.dims.contains(name));
+        if let Some(name) = given.iter().find(|name| !all().any(|it| names(name, &it.path)) && !is_dim(name)) {
+            let known: IndexSet<&str> = all().map(|variable| &*variable.path).collect();
+            return Err(unknown(flag, "variable", name, known.into_iter()));
+        }
+    }
+    Ok(())
+}
+
+/// Makes `group` the root. Coordinates that it inherits from its parents come along.
+fn take_group(dataset: &mut Dataset, group: &str) -> Result<(), CombineError> {
+    if !dataset.groups.iter().any(|it| it.path == group) {
+        let known = dataset.groups.iter().map(|it| it.path.as_str()).filter(|path| !path.is_empty());
+        return Err(unknown("--group", "group", group, known));
+    }
+    let prefix = format!("{group}/");
+    let within =
+        |path: &str| if path == group { Some(String::new()) } else { path.strip_prefix(&prefix).map(str::to_owned) };
+    dataset.groups.retain_mut(|it| within(&it.path).map(|path| it.path = path).is_some());
+    let (mut kept, mut outside): (Vec<_>, Vec<_>) =
+        dataset.variables.drain(..).partition(|it| it.path.starts_with(&prefix));
+    kept.iter_mut().for_each(|variable| variable.path = variable.path[prefix.len()..].into());
+    outside.sort_by_key(|variable| std::cmp::Reverse(variable.path.len()));
+    for mut coordinate in outside.into_iter().filter(Variable::is_coordinate) {
+        let name = coordinate.name();
+        let is_parent = prefix.starts_with(&coordinate.path[..coordinate.path.len() - name.len()]);
+        let uses =
+            |it: &Variable| it.dims.iter().zip(&it.shape).any(|(dim, len)| dim == name && *len == coordinate.shape[0]);
+        if is_parent && kept.iter().any(uses) && !kept.iter().any(|it| &*it.path == name) {
+            coordinate.path = name.into();
+            kept.push(coordinate);
+        }
+    }
+    dataset.variables = kept;
+    Ok(())
+}
+
+fn keep_with_coordinates(dataset: &mut Dataset, wanted: &[String]) {
+    let mut keep: Vec<bool> =
+        dataset.variables.iter().map(|it| wanted.iter().any(|name| names(name, &it.path))).collect();
+    loop {
+        let kept = dataset.variables.iter().zip(&keep).filter_map(|(variable, kept)| kept.then_some(variable));
+        let needed: HashSet<&str> = kept.flat_map(described_by).collect();
+        // A time variable may be what orders the files, though nothing names it.
+        let orders =
+            |it: &Variable| super::keys::has_time_units(it) && matches!(&it.dims[..], [dim] if needed.contains(&**dim));
+        let more = |(variable, kept): (&Variable, &bool)| *kept || needed.contains(variable.name()) || orders(variable);
+        let next: Vec<bool> = dataset.variables.iter().zip(&keep).map(more).collect();
+        if std::mem::replace(&mut keep, next) == keep {
+            break;
+        }
+    }
+    let mut keep = keep.into_iter();
+    dataset.variables.retain(|_| keep.next() == Some(true));
+}
