@@ -16,12 +16,15 @@ TOOLS = Path(os.environ.get("ZARRPLAN_TOOLS", ROOT / ".tools")).resolve()
 
 
 def zarrplan(*args, code=0, env=None, timeout=120, **options):
-    """Runs the binary, and asserts its exit code and that it did not panic. `env` adds to the environment."""
+    """Runs the binary, and asserts that it did not panic and its exit code, unless that is None.
+
+    `env` adds to the environment.
+    """
     command = [str(arg) for arg in (BINARY, *args)]
     environment = os.environ | {name: str(value) for name, value in (env or {}).items()}
     done = subprocess.run(command, capture_output=True, text=True, env=environment, timeout=timeout, **options)
     assert "panicked" not in done.stderr, f"{' '.join(command)}\n{done.stderr}"
-    assert done.returncode == code, f"{' '.join(command)}\nexited {done.returncode}, not {code}\n{done.stderr}"
+    assert code in (None, done.returncode), f"{' '.join(command)}\nexited {done.returncode}, not {code}\n{done.stderr}"
     return done
 
 

@@ -1,0 +1,1 @@
+"""`zarrplan convert`, through the binary, judged by other people's readers."""
