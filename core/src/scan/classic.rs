@@ -137,7 +137,8 @@ impl Header<'_> {
         for axis in 0..rank {
             let dim = usize::try_from(self.count()?).ok().and_then(|id| all_dims.get(id));
             // The record dimension is the one of length 0, and may only come first.
-            let (dim, len) = dim.filter(|(_, len)| axis == 0 || *len > 0).ok_or_else(|| fault("has a bad dimension"))?;
+            let (dim, len) =
+                dim.filter(|(_, len)| axis == 0 || *len > 0).ok_or_else(|| fault("has a bad dimension"))?;
             self.cache.spend(dim.len() as u64)?;
             dims.push(dim.clone());
             shape.push(*len);

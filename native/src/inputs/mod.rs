@@ -1,1 +1,135 @@
-//! Turns the inputs named on the command line into datasets.
+//! Turns the inputs named on the command line into datasets, and datasets into a cube.
+
+mod codecs;
+mod contents;
+mod expand;
+mod netcdf;
+mod reference;
+mod share;
+
+use std::cell::RefCell;
+use std::sync::Arc;
+
+use anyhow::{Result, bail};
+pub use codecs::decoder;
+pub use contents::Reader;
+pub use expand::expand;
+pub use reference::Reference;
+use share::Shared;
+use zarrplan_core::combine::{self, Contents};
+use zarrplan_core::cube::Cube;
+use zarrplan_core::dataset::{Dataset, Storage as Stored};
+use zarrplan_core::filter::Decoder;
+use zarrplan_core::scan::{self as header, Fault, ScanError};
+
+use crate::resources::Resources;
+use crate::storage::{self, Found, Storage, concurrently};
+use crate::zarr_store::ZarrStore;
+
+/// Expands, scans and joins the INPUT arguments of a command.
+pub fn load_cube(
+    args: &[String],
+    options: &combine::Options,
+    storage: &Storage,
+    resources: &Resources,
+) -> Result<Cube> {
+    let mut notes = Vec::new();
+    let locations = expand(args, storage, &mut notes)?;
+    let datasets = scan(&locations, storage, resources)?;
+    let reader = Reader::new(storage, concurrency(&locations, resources));
+    let mut cube = combine::combine(datasets, options, &reader)?;
+    cube.notes.splice(..0, notes);
+    Ok(cube)
+}
+
+/// The datasets at `locations`, in order. Every input is tried, so that one run names all that are bad.
+pub fn scan(locations: &[String], storage: &Storage, resources: &Resources) -> Result<Vec<Dataset>> {
+    const SHOWN: usize = 10;
+    let (datasets, mut failures) = scan_each(locations, storage, resources)?;
+    match failures.len() {
+        0 => Ok(datasets),
+        1 => Err(failures.remove(0)),
+        count => {
+            let shown: String = failures.iter().take(SHOWN).map(|error| format!("\n  {error:#}")).collect();
+            let rest = if count > SHOWN { "\n  (`zarrplan inspect --json` lists them all)" } else { "" };
+            bail!("{count} of the {} inputs cannot be read:{shown}{rest}", locations.len())
+        }
+    }
+}
+
+/// The datasets that could be read and the errors of the rest, each in order.
+pub fn scan_each(
+    locations: &[String],
+    storage: &Storage,
+    resources: &Resources,
+) -> Result<(Vec<Dataset>, Vec<anyhow::Error>)> {
+    let shared = Shared::default();
+    let results = concurrently(locations, concurrency(locations, resources), |location| {
+        let requests = resources.requests_for(location);
+        let read = read(location, storage, requests).and_then(|mut datasets| {
+            for dataset in &mut datasets {
+                load_values(dataset, storage, requests)?;
+                shared.adopt(dataset);
+            }
+            Ok(datasets)
+        });
+        anyhow::Ok(read)
+    })?;
+    let (mut datasets, mut failures) = (Vec::with_capacity(results.len()), Vec::new());
+    for result in results {
+        match result {
+            Ok(found) => datasets.extend(found),
+            Err(error) => failures.push(error),
+        }
+    }
+    Ok((datasets, failures))
+}
+
+/// How many inputs to read at once.
+pub fn concurrency(locations: &[String], resources: &Resources) -> usize {
+    locations.iter().map(|location| resources.requests_for(location)).max().unwrap_or(1)
+}
+
+/// Reads one input, of whatever kind.
+fn read(location: &str, storage: &Storage, requests: usize) -> Result<Vec<Dataset>> {
+    let (source, file) = match storage.open_file(location) {
+        Ok(opened) => opened,
+        Err(error) if matches!(storage.find(location), Ok(Found::File(_)) | Err(_)) => return Err(error.into()),
+        Err(error) => return read_folder(location, storage, requests)?.ok_or(error.into()),
+    };
+    let options = if storage::is_remote(location) { header::Options::REMOTE } else { header::Options::default() };
+    match with_decoder(|decoder| header::scan(location, file.clone(), source, options, decoder)) {
+        Ok(dataset) => Ok(vec![dataset]),
+        Err(ScanError { fault: Fault::Declined(trait_), .. }) => Ok(vec![netcdf::describe(file, &trait_)?]),
+        Err(error) => Err(error.into()),
+    }
+}
+
+/// Reads an input that is a folder, if it is one of a kind that is known.
+fn read_folder(location: &str, storage: &Storage, requests: usize) -> Result<Option<Vec<Dataset>>> {
+    if let Some(store) = ZarrStore::open(storage, location, requests)? {
+        return Ok(Some(vec![store.dataset(&|_| true)?]));
+    }
+    Ok(None)
+}
+
+/// Loads the coordinates and times that an input's own reader left unloaded.
+fn load_values(dataset: &mut Dataset, storage: &Storage, requests: usize) -> Result<()> {
+    let wanted = header::wants_values(&dataset.variables);
+    let variables = &dataset.variables;
+    let absent =
+        |at: &usize| variables[*at].values.is_none() && !matches!(variables[*at].storage, Stored::Unsupported(_));
+    let absent: Vec<usize> = (0..variables.len()).filter(|&at| wanted[at]).filter(absent).collect();
+    let asked: Vec<_> = absent.iter().map(|&at| (&*dataset, &variables[at])).collect();
+    let loaded = Reader::new(storage, requests).values(&asked)?;
+    for (at, values) in absent.into_iter().zip(loaded) {
+        dataset.variables[at].values = Some(Arc::new(values));
+    }
+    Ok(())
+}
+
+/// Lends this thread's decoder, whose contexts cost more to make than a small file does to scan.
+fn with_decoder<T>(work: impl FnOnce(&mut Decoder) -> T) -> T {
+    thread_local!(static DECODER: RefCell<Decoder> = RefCell::new(decoder()));
+    DECODER.with_borrow_mut(work)
+}

@@ -87,7 +87,8 @@ impl Array {
             let mut cursor = Cursor::new(body);
             let pipeline = filter_pipeline::parse(&mut cursor, file.offset_size, file.length_size, body.len())?;
             let known = pipeline.filters.iter();
-            filters.extend(known.map(|it| Filter::from_hdf5(it.id, it.name.as_deref(), &it.client_data, datatype.size)));
+            filters
+                .extend(known.map(|it| Filter::from_hdf5(it.id, it.name.as_deref(), &it.client_data, datatype.size)));
         }
         let (fill, never_filled) = fill(header)?;
         let fill = fill.filter(|fill| fill.len() == datatype.size).map(<[u8]>::to_vec);
@@ -110,6 +111,7 @@ fn fill(header: &Header) -> Result<(Option<&[u8]>, bool)> {
         Some(_) => return Err(damaged("a fill value cannot be read")),
         None => (header.get(message::OLD_FILL)?, 0),
     };
-    let value = sized.and_then(<[u8]>::split_first_chunk).and_then(|(len, rest)| rest.get(..u32::from_le_bytes(*len) as usize));
+    let value =
+        sized.and_then(<[u8]>::split_first_chunk).and_then(|(len, rest)| rest.get(..u32::from_le_bytes(*len) as usize));
     Ok((value, time == NEVER))
 }

@@ -21,9 +21,17 @@ pub(super) struct Type {
 #[derive(Clone, Debug)]
 pub(super) enum Class {
     /// An integer or IEEE float. An enum is its base integer with labels.
-    Number { dtype: DataType, big_endian: bool, labels: Vec<(String, Number)> },
-    Float16 { big_endian: bool },
-    FixedText { space_padded: bool },
+    Number {
+        dtype: DataType,
+        big_endian: bool,
+        labels: Vec<(String, Number)>,
+    },
+    Float16 {
+        big_endian: bool,
+    },
+    FixedText {
+        space_padded: bool,
+    },
     VlenText,
     /// Each field's name, offset and type.
     Compound(Vec<(String, usize, Type)>),
@@ -54,8 +62,7 @@ impl Type {
     /// h5py stores a NumPy bool as an enum of FALSE and TRUE.
     fn recognise_bool(&mut self) {
         match &mut self.class {
-            Class::Number { dtype: dtype @ DataType::Int8, labels, .. }
-                if matches!(&labels[..], [(no, Number::Int(0)), (yes, Number::Int(1))] if no == "FALSE" && yes == "TRUE") =>
+            Class::Number { dtype: dtype @ DataType::Int8, labels, .. } if matches!(&labels[..], [(no, Number::Int(0)), (yes, Number::Int(1))] if no == "FALSE" && yes == "TRUE") =>
             {
                 (*dtype, *labels) = (DataType::Bool, Vec::new());
             }
@@ -78,9 +85,9 @@ impl Type {
             3 => Class::FixedText { space_padded: bits & 15 == 2 },
             4 => integer(cursor, size, bits & 1 != 0, 'u')?,
             5 => cursor.skip((bits & 255) as usize).map(|()| Class::Other("is opaque, which Zarr cannot hold"))?,
-            6 => Class::Compound(
-                (0..bits & 0xffff).map(|_| field(cursor, version, size, depth)).collect::<Result<_>>()?,
-            ),
+            6 => {
+                Class::Compound((0..bits & 0xffff).map(|_| field(cursor, version, size, depth)).collect::<Result<_>>()?)
+            }
             7 => Class::Other("holds references to other objects, which Zarr cannot hold"),
             8 => enumeration(cursor, version, bits & 0xffff, size, depth)?,
             9 => match (Self::parse(cursor, depth + 1)?, bits & 15) {

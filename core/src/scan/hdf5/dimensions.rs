@@ -65,7 +65,8 @@ pub(super) fn assign(arrays: &[Array], phony_order: impl Iterator<Item = usize>)
             // Only chunked data can fall short of its dimension.
             let can_pad = matches!(array.layout, Layout::Chunked(_));
             let fits = |dim: &Dimension| dim.len == len || dim.unlimited && can_pad;
-            let dim = chosen[axis].filter(|&dim| fits(&dims.all[dim])).unwrap_or_else(|| dims.phony(array, axis, chosen));
+            let dim =
+                chosen[axis].filter(|&dim| fits(&dims.all[dim])).unwrap_or_else(|| dims.phony(array, axis, chosen));
             chosen[axis] = Some(dim);
             all_axes[at].names.push(dims.all[dim].name.clone());
             all_axes[at].shape.push(dims.all[dim].len);
@@ -81,7 +82,11 @@ impl Dimensions {
         self.next_id = self.next_id.max(id.saturating_add(1));
         self.by_id.entry(id).or_insert(at);
         self.by_address.entry(scale.address).or_insert(at);
-        self.all.push(Dimension { name: scale.name.clone(), len: if unlimited { 0 } else { scale.space.shape[0] }, unlimited });
+        self.all.push(Dimension {
+            name: scale.name.clone(),
+            len: if unlimited { 0 } else { scale.space.shape[0] },
+            unlimited,
+        });
         at
     }
 

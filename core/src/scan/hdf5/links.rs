@@ -1,12 +1,12 @@
 //! The members of a group, from an old symbol table or from link messages, in the order that libnetcdf lists them.
 
+use hdf5_reader::StorageBuffer;
 use hdf5_reader::btree_v1::collect_btree_v1_leaves_storage;
 use hdf5_reader::io::Cursor;
 use hdf5_reader::local_heap::LocalHeap;
 use hdf5_reader::messages::link::{self, LinkMessage, LinkTarget};
 use hdf5_reader::messages::{link_info, symbol_table_msg};
 use hdf5_reader::symbol_table::SymbolTableNode;
-use hdf5_reader::StorageBuffer;
 
 use super::file::File;
 use super::header::{Header, message};
@@ -45,7 +45,8 @@ fn symbol_table(file: &File<'_>, body: &[u8], links: &mut Vec<LinkMessage>) -> R
     let File { ref storage, offset_size, length_size, .. } = *file;
     let table = symbol_table_msg::parse(&mut Cursor::new(body), offset_size, length_size, body.len())?;
     let names = Names::read(file, table.heap_address)?;
-    let leaves = collect_btree_v1_leaves_storage(storage, table.btree_address, offset_size, length_size, None, &[], None)?;
+    let leaves =
+        collect_btree_v1_leaves_storage(storage, table.btree_address, offset_size, length_size, None, &[], None)?;
     for (_, address) in leaves {
         let count = Cursor::new(&file.bytes(address, 8)?[6..]).read_u16_le()?;
         let node = file.bytes(address, 8 + u64::from(count) * (2 * u64::from(offset_size) + 24))?;

@@ -152,7 +152,8 @@ impl Walk<'_> {
     }
 
     fn note_left_out(&mut self, owner: &str, names: &[String]) {
-        let note = |name| format!("the attribute `{name}` of `/{owner}` has a type that JSON cannot hold, and is left out");
+        let note =
+            |name| format!("the attribute `{name}` of `/{owner}` has a type that JSON cannot hold, and is left out");
         self.dataset.notes.extend(names.iter().map(note));
     }
 }

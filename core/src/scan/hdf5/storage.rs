@@ -55,9 +55,8 @@ pub(super) fn locate(file: &File<'_>, part: &Part<'_>, variable: &Variable, with
 /// Contiguous data as chunks that divide it exactly, for data that needs a filter.
 fn equal_slabs(offset: u64, shape: &[u64], size: u64) -> Chunks {
     let slab = grid::slab(shape, MIB).into_iter().zip(shape);
-    let slab: Vec<u64> = slab
-        .map(|(most, &len)| (most.div_ceil(64)..=most).rev().find(|part| len % part == 0).unwrap_or(len))
-        .collect();
+    let slab: Vec<u64> =
+        slab.map(|(most, &len)| (most.div_ceil(64)..=most).rev().find(|part| len % part == 0).unwrap_or(len)).collect();
     let len = grid::volume(&slab) * size;
     let slab_at = |number| ChunkRef { number, offset: offset + number * len, len, file: 0, filter_mask: 0 };
     let refs = (0..grid::volume(shape) * size / len).map(slab_at).collect();
@@ -78,7 +77,10 @@ pub(super) fn read_strings(
     let mut raw = Variable {
         shape: [&variable.shape[..], &[size as u64]].concat(),
         dtype: DataType::UInt8,
-        encoding: Arc::new(Encoding { unwritten: crate::dataset::Number::Int(0), ..Encoding::clone(&variable.encoding) }),
+        encoding: Arc::new(Encoding {
+            unwritten: crate::dataset::Number::Int(0),
+            ..Encoding::clone(&variable.encoding)
+        }),
         ..variable.clone()
     };
     raw.storage = locate(file, part, &raw, true)?;

@@ -1,0 +1,70 @@
+//! Reads whole variables for combining: those that must be compared between files, or joined in memory.
+
+use std::io;
+use std::sync::Arc;
+
+use zarrplan_core::combine::Contents;
+use zarrplan_core::dataset::{Dataset, Values, Variable};
+use zarrplan_core::read::{Cells, ReadCell, ReadError};
+use zarrplan_core::source::{Open, ReadAt};
+
+use super::{Reference, with_decoder};
+use crate::storage::{Storage, concurrently};
+
+/// Reads variables of any storage, several at once.
+pub struct Reader<'a> {
+    storage: &'a Storage,
+    reference: Reference,
+    threads: usize,
+}
+
+impl<'a> Reader<'a> {
+    /// A reader that works on up to `threads` variables at once.
+    pub fn new(storage: &'a Storage, threads: usize) -> Self {
+        Self { storage, reference: Reference::new(storage), threads }
+    }
+
+    fn each<T: Send>(
+        &self,
+        wanted: &[(&Dataset, &Variable)],
+        work: impl Fn(&Cells<'_>, &mut ReadCell<'_>) -> Result<T, ReadError> + Sync,
+    ) -> Result<Vec<T>, ReadError> {
+        let one = |(dataset, variable): &(&Dataset, &Variable)| {
+            let (cells, files) = (Cells::new(dataset, variable), LastFile { storage: self.storage, last: None.into() });
+            io::Result::Ok(work(&cells, &mut |cell, out| match cells.is_delegated() {
+                true => self.reference.read(&cells, cell, out),
+                false => with_decoder(|decoder| cells.read(cell, &files, decoder, out)),
+            }))
+        };
+        // Where no thread can be started, this one does the work.
+        let results = concurrently(wanted, self.threads, one).or_else(|_| wanted.iter().map(one).collect());
+        results.into_iter().flatten().collect()
+    }
+}
+
+impl Contents for Reader<'_> {
+    fn values(&self, wanted: &[(&Dataset, &Variable)]) -> Result<Vec<Values>, ReadError> {
+        self.each(wanted, |cells, read| cells.values(read))
+    }
+
+    fn digests(&self, wanted: &[(&Dataset, &Variable)]) -> Result<Vec<u128>, ReadError> {
+        self.each(wanted, |cells, read| cells.digest(read))
+    }
+}
+
+/// Keeps a file open for as long as the cells that are read lie in it.
+struct LastFile<'a> {
+    storage: &'a Storage,
+    last: std::cell::Cell<Option<(String, Arc<dyn ReadAt>)>>,
+}
+
+impl Open for LastFile<'_> {
+    fn open(&self, location: &str) -> io::Result<Arc<dyn ReadAt>> {
+        let (location, file) = match self.last.take() {
+            Some(last) if last.0 == location => last,
+            _ => (location.to_owned(), self.storage.open(location)?),
+        };
+        self.last.set(Some((location, Arc::clone(&file))));
+        Ok(file)
+    }
+}

@@ -1,0 +1,179 @@
+//! libnetcdf, for what the scan declines. It holds one lock, so it is many times slower than the scan's path.
+
+pub(super) use imp::{File, describe};
+
+#[cfg(feature = "reference-readers")]
+mod imp {
+    use std::ops::Range;
+    use std::sync::Arc;
+
+    use anyhow::{Context, Result, ensure};
+    use netcdf::AttributeValue;
+    use netcdf::types::{FloatType, IntType, NcVariableType};
+    use zarrplan_core::copy::{self, Place};
+    use zarrplan_core::dataset::{
+        Attribute, Attributes, DataType, Dataset, Format, Group, Number, SourceFile, Storage, Values, Variable,
+        join_path,
+    };
+    use zarrplan_core::grid;
+    use zarrplan_core::read::Cells;
+
+    use crate::storage;
+
+    /// Elements in one read of data that has no chunks.
+    const BOX_ELEMENTS: u64 = 1 << 20;
+
+    pub(crate) struct File(netcdf::File);
+
+    impl File {
+        pub(crate) fn open(location: &str) -> Result<Self> {
+            let path = storage::local_path(location).context("libnetcdf reads only local files; download it first")?;
+            // An absolute path cannot be taken for a URL.
+            Ok(Self(netcdf::open(std::path::absolute(path)?)?))
+        }
+
+        pub(crate) fn read(&self, cells: &Cells<'_>, cell: &[u64], out: &mut [u8]) -> Result<()> {
+            let variable = self.0.variable(&cells.variable.path).context("libnetcdf does not find it")?;
+            let (region, size) = (cells.region(cell), cells.variable.dtype.size());
+            ensure!(dtype(&variable.vartype()) == Ok(cells.variable.dtype), "libnetcdf gives it another type");
+            let extent = grid::extent(&region);
+            let mut bytes = vec![0; grid::volume(&extent) as usize * size];
+            let ranges: Vec<Range<usize>> = region.iter().map(|it| it.start as usize..it.end as usize).collect();
+            variable.get_raw_values_into(&mut bytes, &ranges[..])?;
+            let (from, to) = (grid::strides(&extent), grid::strides(&cells.shape));
+            let place = |strides| Place { start: 0, strides };
+            copy::copy_box(&extent, size, &bytes, place(&from), out, place(&to));
+            Ok(())
+        }
+    }
+
+    /// Describes a file that uses `declined`. Its variables are delegated, except strings, which are read now.
+    pub(crate) fn describe(file: SourceFile, declined: &str) -> Result<Dataset> {
+        let name = file.location.clone();
+        let notes = vec![format!("it uses {declined}, so it is read through libnetcdf, which is slower")];
+        let mut dataset =
+            Dataset { name, format: Format::Hdf5, files: vec![file], groups: Vec::new(), variables: Vec::new(), notes };
+        let described = File::open(&dataset.name)
+            .and_then(|file| add_group(&mut dataset, "", &file.0.root().context("it has no root group")?));
+        described.with_context(|| format!("{}: it uses {declined}, which only libnetcdf reads", dataset.name))?;
+        Ok(dataset)
+    }
+
+    fn add_group(dataset: &mut Dataset, path: &str, group: &netcdf::Group<'_>) -> Result<()> {
+        let attrs = attributes(group.attributes(), path, &mut dataset.notes);
+        dataset.groups.push(Group { path: path.to_owned(), attrs });
+        for variable in group.variables() {
+            let path = join_path(path, &variable.name());
+            let shape: Vec<u64> = variable.dimensions().iter().map(|dim| dim.len() as u64).collect();
+            let (dtype, storage, values) = match dtype(&variable.vartype()) {
+                Ok(DataType::String) => {
+                    let read =
+                        |at: grid::Index| variable.get_string(at.iter().map(|&at| at as usize).collect::<Vec<_>>());
+                    let strings = grid::indices(&grid::whole(&shape)).map(read).collect::<Result<_, _>>()?;
+                    (DataType::String, Storage::Inline, Some(Arc::new(Values::Text(strings))))
+                }
+                Ok(dtype) => {
+                    let chunks = variable.chunking()?.map(|chunks| chunks.iter().map(|&len| len as u64).collect());
+                    (dtype, Storage::Delegated(chunks.unwrap_or_else(|| grid::slab(&shape, BOX_ELEMENTS))), None)
+                }
+                Err(reason) => (DataType::UInt8, Storage::Unsupported(reason.to_owned()), None),
+            };
+            let dims = variable.dimensions().iter().map(netcdf::Dimension::name).collect();
+            let (attrs, encoding) = (attributes(variable.attributes(), &path, &mut dataset.notes), Arc::default());
+            dataset.variables.push(Variable {
+                path: path.into(),
+                dims,
+                shape,
+                dtype,
+                attrs,
+                storage,
+                encoding,
+                values,
+            });
+        }
+        group.groups().try_for_each(|child| add_group(dataset, &join_path(path, &child.name()), &child))
+    }
+
+    fn dtype(stored: &NcVariableType) -> Result<DataType, &'static str> {
+        use IntType::*;
+        let kind = match stored {
+            NcVariableType::String => return Ok(DataType::String),
+            NcVariableType::Char => 'S',
+            NcVariableType::Int(I8 | I16 | I32 | I64) => 'i',
+            NcVariableType::Int(U8 | U16 | U32 | U64) => 'u',
+            NcVariableType::Float(FloatType::F32 | FloatType::F64) => 'f',
+            _ => '?',
+        };
+        DataType::of(kind, stored.size()).ok_or("has a user-defined type, which is not read through libnetcdf")
+    }
+
+    fn attributes<'a>(
+        all: impl Iterator<Item = netcdf::Attribute<'a>>,
+        owner: &str,
+        notes: &mut Vec<String>,
+    ) -> Arc<Attributes> {
+        let entry = |attribute: netcdf::Attribute<'a>| {
+            let name = attribute.name();
+            let unreadable =
+                |_: &_| notes.push(format!("the attribute `{name}` of `/{owner}` cannot be read, and is left out"));
+            attribute.value().inspect_err(unreadable).ok().map(|value| (name.to_owned(), convert(value)))
+        };
+        Arc::new(all.filter_map(entry).collect())
+    }
+
+    fn convert(value: AttributeValue) -> Attribute {
+        macro_rules! cases {
+            ($($one:ident $many:ident => $dtype:ident $kind:ident,)*) => {
+                match value {
+                    $(
+                        AttributeValue::$one(it) => Attribute::number(DataType::$dtype, Number::$kind(it.into())),
+                        AttributeValue::$many(all) => {
+                            Attribute::Numbers(DataType::$dtype, all.into_iter().map(|it| Number::$kind(it.into())).collect())
+                        }
+                    )*
+                    AttributeValue::Str(text) => Attribute::Text(text),
+                    AttributeValue::Strs(mut texts) if texts.len() == 1 => Attribute::Text(texts.remove(0)),
+                    AttributeValue::Strs(texts) => Attribute::Json(texts.into()),
+                }
+            };
+        }
+        cases! {
+            Schar Schars => Int8 Int,
+            Short Shorts => Int16 Int,
+            Int Ints => Int32 Int,
+            Longlong Longlongs => Int64 Int,
+            Uchar Uchars => UInt8 Int,
+            Ushort Ushorts => UInt16 Int,
+            Uint Uints => UInt32 Int,
+            Ulonglong Ulonglongs => UInt64 Int,
+            Float Floats => Float32 Float,
+            Double Doubles => Float64 Float,
+        }
+    }
+}
+
+#[cfg(not(feature = "reference-readers"))]
+mod imp {
+    use anyhow::{Result, bail};
+    use zarrplan_core::dataset::{Dataset, SourceFile};
+    use zarrplan_core::read::Cells;
+
+    const MISSING: &str = "this build has no libnetcdf; build zarrplan with `--features reference-readers`";
+
+    /// There is never one of these.
+    pub(crate) enum File {}
+
+    impl File {
+        pub(crate) fn open(_location: &str) -> Result<Self> {
+            bail!(MISSING)
+        }
+
+        pub(crate) fn read(&self, _cells: &Cells<'_>, _cell: &[u64], _out: &mut [u8]) -> Result<()> {
+            match *self {}
+        }
+    }
+
+    pub(crate) fn describe(file: SourceFile, declined: &str) -> Result<Dataset> {
+        bail!("{}: it uses {declined}, and {MISSING}", file.location)
+    }
+}

@@ -1,0 +1,63 @@
+//! Reads the cells of [delegated](zarrplan_core::dataset::Storage::Delegated) variables, through libnetcdf or `zarrs`.
+
+use std::collections::VecDeque;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use anyhow::{Context, Result};
+use zarrplan_core::dataset::Format;
+use zarrplan_core::read::{Cells, ReadError};
+
+use super::netcdf;
+use crate::storage::Storage;
+use crate::zarr_store::{self, ZarrStore};
+
+/// Opening costs far more than a cell does, and each open file holds a descriptor and a chunk cache.
+const KEPT_OPEN: usize = 8;
+
+enum Opened {
+    File(netcdf::File),
+    Array(Box<zarr_store::reference::Reader>),
+}
+
+/// The reference readers, with the variables that they last read kept open. Threads may share one.
+pub struct Reference {
+    storage: Storage,
+    /// By input and variable, the most recent first.
+    opened: Mutex<VecDeque<(String, Arc<str>, Arc<Opened>)>>,
+}
+
+impl Reference {
+    /// Opens nothing yet.
+    pub fn new(storage: &Storage) -> Self {
+        Self { storage: storage.clone(), opened: Mutex::default() }
+    }
+
+    /// Decodes `cell` of a variable that [is delegated](Cells::is_delegated) into `out`, which is [`Cells::bytes`] long.
+    pub fn read(&self, cells: &Cells<'_>, cell: &[u64], out: &mut [u8]) -> Result<(), ReadError> {
+        let read = self.open(cells).and_then(|opened| match &*opened {
+            Opened::File(file) => file.read(cells, cell, out),
+            Opened::Array(array) => array.session().chunk(cell, &cells.shape).map(|bytes| out.copy_from_slice(&bytes)),
+        });
+        read.map_err(|cause| cells.unreadable(&format!("needs a reference reader, which failed: {cause:#}")))
+    }
+
+    fn open(&self, cells: &Cells<'_>) -> Result<Arc<Opened>> {
+        let (name, path) = (&cells.dataset.name, &cells.variable.path);
+        let mut all = self.opened.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some((.., opened)) = all.iter().find(|it| it.0 == *name && it.1 == *path) {
+            return Ok(Arc::clone(opened));
+        }
+        let opened = Arc::new(match cells.dataset.format {
+            Format::Zarr(_) => {
+                let store = ZarrStore::expect(&self.storage, name, 1)?;
+                let array = store.hierarchy.arrays.iter().find(|it| it.variable.path == *path);
+                let array = array.context("the array is gone")?;
+                Opened::Array(Box::new(zarr_store::reference::Reader::new(&store, array)?))
+            }
+            _ => Opened::File(netcdf::File::open(name)?),
+        });
+        all.truncate(KEPT_OPEN - 1);
+        all.push_front((name.clone(), path.clone(), Arc::clone(&opened)));
+        Ok(opened)
+    }
+}
