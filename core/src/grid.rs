@@ -140,3 +140,12 @@ pub fn slab(shape: &[u64], limit: u64) -> Vec<u64> {
     }
     slab
 }
+
+/// Adds `range` to sorted ranges that all start before it, joining it to the last if they meet.
+pub fn push_range(ranges: &mut Vec<Range<u64>>, range: Range<u64>) {
+    match ranges.last_mut() {
+        Some(last) if last.end >= range.start => last.end = last.end.max(range.end),
+        _ if range.is_empty() => {}
+        _ => ranges.push(range),
+    }
+}

@@ -21,6 +21,7 @@ pub mod read;
 pub mod recipe;
 pub mod recode;
 pub mod scan;
+pub mod schedule;
 pub mod size;
 pub mod source;
 pub mod zarr;

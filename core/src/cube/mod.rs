@@ -1,11 +1,13 @@
 //! Datasets joined by their coordinates: what the output will hold, and where each part of it comes from.
 
 mod gather;
+mod index;
 mod segment;
 
 use std::sync::Arc;
 
 pub use gather::{GatherError, ReadSource};
+pub use index::SegmentIndex;
 pub use segment::{Segment, Span};
 
 use crate::cf::packing::Packing;
