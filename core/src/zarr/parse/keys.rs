@@ -1,5 +1,7 @@
 //! The names of an array's chunks.
 
+use std::fmt::Write;
+
 use crate::grid;
 
 /// How a chunk's index is spelled after its array's prefix: `c/1/2`, `1.2` and so on.
@@ -14,9 +16,22 @@ pub struct ChunkKeys {
 impl ChunkKeys {
     /// The key of the chunk at `index`.
     pub fn key(self, index: &[u64]) -> String {
-        let parts: Vec<_> =
-            self.prefixed.then(|| "c".into()).into_iter().chain(index.iter().map(u64::to_string)).collect();
-        if parts.is_empty() { "0".into() } else { parts.join(self.separator.encode_utf8(&mut [0; 4])) }
+        let mut key = String::new();
+        self.push_key(index, &mut key);
+        key
+    }
+
+    /// Appends [`Self::key`] to `out`.
+    pub fn push_key(self, index: &[u64], out: &mut String) {
+        if self.prefixed || index.is_empty() {
+            out.push(if self.prefixed { 'c' } else { '0' });
+        }
+        for (axis, at) in index.iter().enumerate() {
+            if self.prefixed || axis > 0 {
+                out.push(self.separator);
+            }
+            _ = write!(out, "{at}");
+        }
     }
 
     /// The C-order number of the chunk that `key` names in a grid of `counts`, if it names one.
