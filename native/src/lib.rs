@@ -4,4 +4,5 @@ pub mod cli;
 pub mod inputs;
 pub mod resources;
 pub mod storage;
+pub mod verify;
 pub mod zarr_store;

@@ -100,6 +100,7 @@ fn take_group(dataset: &mut Dataset, group: &str) -> Result<(), CombineError> {
         }
     }
     dataset.variables = kept;
+    dataset.root = group.to_owned();
     Ok(())
 }
 

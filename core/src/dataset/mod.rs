@@ -27,6 +27,8 @@ pub struct Dataset {
     pub format: Format,
     /// The files that its chunks lie in. A NetCDF or HDF5 file has one, itself.
     pub files: Vec<SourceFile>,
+    /// The input's group that the paths here start from: empty, unless `--group` chose one.
+    pub root: String,
     /// Every group, parents first. The root has the empty path.
     pub groups: Vec<Group>,
     /// The variables of all groups.
@@ -36,6 +38,13 @@ pub struct Dataset {
 }
 
 impl Dataset {
+    /// What the variable at `path` may be called in the input itself, to be tried in order: a coordinate can have
+    /// come from a group above [`Self::root`].
+    pub fn paths_in_input<'a>(&'a self, path: &'a str) -> impl Iterator<Item = String> + 'a {
+        let parent = |group: &&'a str| (!group.is_empty()).then(|| split_path(group).0);
+        std::iter::successors(Some(self.root.as_str()), parent).map(|group| join_path(group, path))
+    }
+
     /// The variable at `path`.
     pub fn variable(&self, path: &str) -> Option<&Variable> {
         self.variables.iter().find(|variable| &*variable.path == path)

@@ -135,6 +135,7 @@ impl Outline {
             });
         }
         Ok(Dataset {
+            root: String::new(),
             name: "the pasted header".to_owned(),
             format: Format::Hdf5,
             files: Vec::new(),

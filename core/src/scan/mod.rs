@@ -55,6 +55,7 @@ pub fn scan(
         name: name.to_owned(),
         format: Format::Hdf5,
         files: vec![file],
+        root: String::new(),
         groups: Vec::new(),
         variables: Vec::new(),
         notes: Vec::new(),

@@ -24,6 +24,7 @@ fn archive(files: &[(Vec<u64>, Vec<u64>)]) -> (Vec<Dataset>, CubeVariable) {
         };
         let (files, groups, notes) = Default::default();
         datasets.push(Dataset {
+            root: String::new(),
             name: at.to_string(),
             format: Format::Hdf5,
             files,

@@ -5,6 +5,7 @@
 pub mod recipe_flags;
 mod resources;
 mod serve;
+mod verify;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -21,6 +22,8 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Compare a store with its inputs: every value, mask and coordinate
+    Verify(verify::Args),
     /// Show the cores, memory and scratch space that a run would use
     Resources(resources::Args),
     /// Serve the chunk calculator and manifest inspector to your browser, or export them as a static site
@@ -45,6 +48,7 @@ pub fn main() -> ExitCode {
 
 fn run(command: Command) -> anyhow::Result<()> {
     match command {
+        Command::Verify(args) => verify::run(args),
         Command::Resources(args) => resources::run(args),
         Command::Serve(args) => serve::run(args),
     }

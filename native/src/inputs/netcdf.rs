@@ -28,12 +28,27 @@ mod imp {
     impl File {
         pub(crate) fn open(location: &str) -> Result<Self> {
             let path = storage::local_path(location).context("libnetcdf reads only local files; download it first")?;
+            // By default each variable keeps 16 MiB of chunks, though each is read whole and once.
+            let _lock = netcdf_sys::libnetcdf_lock.lock();
+            // SAFETY: it only sets defaults, under the library's lock.
+            unsafe { netcdf_sys::nc_set_chunk_cache(1 << 20, 101, 0.75) };
             // An absolute path cannot be taken for a URL.
             Ok(Self(netcdf::open(std::path::absolute(path)?)?))
         }
 
+        fn variable(&self, cells: &Cells<'_>) -> Result<netcdf::Variable<'_>> {
+            let mut paths = cells.dataset.paths_in_input(&cells.variable.path);
+            paths.find_map(|path| self.0.variable(&path)).context("libnetcdf does not find it")
+        }
+
+        pub(crate) fn strings(&self, cells: &Cells<'_>) -> Result<Vec<String>> {
+            let variable = self.variable(cells)?;
+            ensure!(dtype(&variable.vartype()) == Ok(DataType::String), "libnetcdf gives it another type");
+            strings(&variable, &cells.variable.shape)
+        }
+
         pub(crate) fn read(&self, cells: &Cells<'_>, cell: &[u64], out: &mut [u8]) -> Result<()> {
-            let variable = self.0.variable(&cells.variable.path).context("libnetcdf does not find it")?;
+            let variable = self.variable(cells)?;
             let (region, size) = (cells.region(cell), cells.variable.dtype.size());
             ensure!(dtype(&variable.vartype()) == Ok(cells.variable.dtype), "libnetcdf gives it another type");
             let extent = grid::extent(&region);
@@ -51,8 +66,15 @@ mod imp {
     pub(crate) fn describe(file: SourceFile, declined: &str) -> Result<Dataset> {
         let name = file.location.clone();
         let notes = vec![format!("it uses {declined}, so it is read through libnetcdf, which is slower")];
-        let mut dataset =
-            Dataset { name, format: Format::Hdf5, files: vec![file], groups: Vec::new(), variables: Vec::new(), notes };
+        let mut dataset = Dataset {
+            name,
+            format: Format::Hdf5,
+            files: vec![file],
+            root: String::new(),
+            groups: Vec::new(),
+            variables: Vec::new(),
+            notes,
+        };
         let described = File::open(&dataset.name)
             .and_then(|file| add_group(&mut dataset, "", &file.0.root().context("it has no root group")?));
         described.with_context(|| format!("{}: it uses {declined}, which only libnetcdf reads", dataset.name))?;
@@ -67,10 +89,7 @@ mod imp {
             let shape: Vec<u64> = variable.dimensions().iter().map(|dim| dim.len() as u64).collect();
             let (dtype, storage, values) = match dtype(&variable.vartype()) {
                 Ok(DataType::String) => {
-                    let read =
-                        |at: grid::Index| variable.get_string(at.iter().map(|&at| at as usize).collect::<Vec<_>>());
-                    let strings = grid::indices(&grid::whole(&shape)).map(read).collect::<Result<_, _>>()?;
-                    (DataType::String, Storage::Inline, Some(Arc::new(Values::Text(strings))))
+                    (DataType::String, Storage::Inline, Some(Arc::new(Values::Text(strings(&variable, &shape)?))))
                 }
                 Ok(dtype) => {
                     let chunks = variable.chunking()?.map(|chunks| chunks.iter().map(|&len| len as u64).collect());
@@ -92,6 +111,11 @@ mod imp {
             });
         }
         group.groups().try_for_each(|child| add_group(dataset, &join_path(path, &child.name()), &child))
+    }
+
+    fn strings(variable: &netcdf::Variable<'_>, shape: &[u64]) -> Result<Vec<String>> {
+        let read = |at: grid::Index| variable.get_string(at.iter().map(|&at| at as usize).collect::<Vec<_>>());
+        Ok(grid::indices(&grid::whole(shape)).map(read).collect::<Result<_, _>>()?)
     }
 
     fn dtype(stored: &NcVariableType) -> Result<DataType, &'static str> {
@@ -166,6 +190,10 @@ mod imp {
     impl File {
         pub(crate) fn open(_location: &str) -> Result<Self> {
             bail!(MISSING)
+        }
+
+        pub(crate) fn strings(&self, _cells: &Cells<'_>) -> Result<Vec<String>> {
+            match *self {}
         }
 
         pub(crate) fn read(&self, _cells: &Cells<'_>, _cell: &[u64], _out: &mut [u8]) -> Result<()> {

@@ -41,6 +41,14 @@ impl Reference {
         read.map_err(|cause| cells.unreadable(&format!("needs a reference reader, which failed: {cause:#}")))
     }
 
+    /// All of a variable of strings, in C order.
+    pub fn strings(&self, cells: &Cells<'_>) -> Result<Vec<String>> {
+        match &*self.open(cells)? {
+            Opened::File(file) => file.strings(cells),
+            Opened::Array(array) => array.strings(),
+        }
+    }
+
     fn open(&self, cells: &Cells<'_>) -> Result<Arc<Opened>> {
         let (name, path) = (&cells.dataset.name, &cells.variable.path);
         let mut all = self.opened.lock().unwrap_or_else(PoisonError::into_inner);
@@ -50,7 +58,7 @@ impl Reference {
         let opened = Arc::new(match cells.dataset.format {
             Format::Zarr(_) => {
                 let store = ZarrStore::expect(&self.storage, name, 1)?;
-                let array = store.hierarchy.arrays.iter().find(|it| it.variable.path == *path);
+                let array = cells.dataset.paths_in_input(path).find_map(|path| store.hierarchy.array(&path));
                 let array = array.context("the array is gone")?;
                 Opened::Array(Box::new(zarr_store::reference::Reader::new(&store, array)?))
             }

@@ -25,7 +25,7 @@ const BYTES_PER_THREAD: u64 = 16 * MIB;
 #[command(next_help_heading = "Resources")]
 pub struct ResourceFlags {
     /// The most resident memory to use, such as 4GiB [default: what the job or machine has, less a reserve]
-    #[arg(long, value_name = "SIZE", value_parser = scheduler::parse_flag)]
+    #[arg(long, value_name = "SIZE")]
     pub memory: Option<ByteSize>,
     /// Threads that compute [default: the cores of the job or machine]
     #[arg(long, value_name = "N")]

@@ -1,7 +1,7 @@
 //! What Slurm and PBS tell a job through its environment.
 
 use anyhow::{Context, Result};
-use zarrplan_core::size::{ByteSize, MIB};
+use zarrplan_core::size::MIB;
 
 /// Looks up an environment variable.
 pub(super) type Variables<'a> = &'a dyn Fn(&str) -> Option<String>;
@@ -50,8 +50,4 @@ fn parse_size(text: &str, bare_unit: u64) -> Option<u64> {
     };
     let bytes = number.parse::<f64>().ok()? * unit as f64;
     (bytes < u64::MAX as f64).then_some(bytes as u64)
-}
-
-pub(super) fn parse_flag(text: &str) -> Result<ByteSize> {
-    parse_size(text, 1).map(ByteSize).context("use a size such as 4GiB")
 }

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use zarrplan_core::dataset::{ChunkRef, Chunks, Dataset, Format, SourceFile, Storage, Variable};
-use zarrplan_core::filter::Decoder;
+use zarrplan_core::combine::Contents;
+use zarrplan_core::dataset::{ChunkRef, Chunks, Dataset, Format, SourceFile, Storage, Values, Variable};
 use zarrplan_core::grid;
 use zarrplan_core::read::Stored;
 use zarrplan_core::source::Open;
@@ -12,6 +12,7 @@ use zarrplan_core::zarr::ZarrFormat;
 use zarrplan_core::zarr::parse::{Array, ShardIndex};
 
 use super::{ZarrStore, listed, reference};
+use crate::inputs::{self, Reader};
 use crate::storage::{Found, concurrently};
 
 /// On a web server each object of an array takes a request to find.
@@ -28,8 +29,19 @@ impl ZarrStore {
             Storage::Chunked(_) if wanted(&array.variable) || array.text.is_some() => self.objects(array),
             _ => Ok(Vec::new()),
         })?;
+        self.dataset_of(arrays.iter().zip(listings).collect())
+    }
+
+    /// All of one array, as stored.
+    pub fn values(&self, array: &Array) -> Result<Values> {
+        let dataset = self.dataset_of(vec![(array, self.objects(array)?)])?;
+        Ok(Reader::new(&self.storage, 1).values(&[(&dataset, &dataset.variables[0])])?.remove(0))
+    }
+
+    /// A dataset of these arrays, each with its [objects](Self::objects).
+    pub fn dataset_of(&self, arrays: Vec<(&Array, Vec<Object>)>) -> Result<Dataset> {
         let (mut files, mut variables) = (Vec::new(), Vec::new());
-        for (array, objects) in arrays.iter().zip(listings) {
+        for (array, objects) in arrays {
             variables.push(self.variable(array, &objects, files.len())?);
             files.extend(objects.into_iter().map(|(_, file)| file));
         }
@@ -37,6 +49,7 @@ impl ZarrStore {
             name: self.store.root().to_owned(),
             format: Format::Zarr(if self.hierarchy.format == ZarrFormat::V2 { 2 } else { 3 }),
             files,
+            root: String::new(),
             groups: self.hierarchy.groups.clone(),
             variables,
             notes: Vec::new(),
@@ -91,11 +104,11 @@ impl ZarrStore {
     }
 
     /// Reads an array of strings from its `objects`.
-    pub fn strings(&self, array: &Array, objects: &[Object]) -> Result<zarrplan_core::dataset::Values> {
+    pub fn strings(&self, array: &Array, objects: &[Object]) -> Result<Values> {
         let chunks = concurrently(&self.refs(array, objects, 0)?, self.requests, |chunk| {
             anyhow::Ok((chunk.number, self.fetch(&objects[chunk.file as usize].1, chunk.offset, chunk.len)?))
         })?;
-        let strings = array.strings(chunks, &mut Decoder::default());
+        let strings = array.strings(chunks, &mut inputs::decoder());
         strings.map_err(|cause| anyhow!("{}: {cause}; write the store again", self.store.root()))
     }
 

@@ -6,14 +6,15 @@ pub mod reference;
 use std::io::{self, ErrorKind};
 
 use anyhow::{Context, Result, anyhow, ensure};
-use zarrplan_core::dataset::{join_path, split_path};
-use zarrplan_core::zarr::parse::{self, Documents, Hierarchy};
+use zarrplan_core::dataset::{Attributes, join_path, split_path};
+use zarrplan_core::zarr::ZarrFormat;
+use zarrplan_core::zarr::metadata::WORK_FOLDER;
+use zarrplan_core::zarr::parse::{self, Array, Documents, Hierarchy};
 
+pub use self::chunks::Object;
 use crate::storage::{Storage, Store, concurrently};
 
 const ROOT_DOCUMENTS: [&str; 5] = ["zarr.json", ".zmetadata", ".zgroup", ".zarray", ".zattrs"];
-/// Where a conversion keeps its state until the store is published.
-const STATE_FOLDER: &str = ".zarrplan/";
 /// Deeper than any real hierarchy. It ends a walk round a loop of links.
 const MAX_DEPTH: usize = 32;
 
@@ -39,7 +40,7 @@ impl ZarrStore {
         let mut documents = read(&store, &keys, requests, names.is_none())?;
         if documents.keys().all(|key| key == ".zattrs") {
             ensure!(
-                names.is_none() || !has(STATE_FOLDER),
+                names.is_none() || !has(&format!("{WORK_FOLDER}/")),
                 "{root} is an unfinished store; run the command that was writing it again to finish it"
             );
             return Ok(None);
@@ -61,6 +62,22 @@ impl ZarrStore {
         let hierarchy =
             Hierarchy::parse(documents).map_err(|cause| anyhow!("{root}: {cause}; write the store again"))?;
         Ok(Some(Self { store, hierarchy, storage: storage.clone(), requests }))
+    }
+
+    /// What is wrong, if the array's own documents do not say what the consolidated metadata says of it.
+    pub fn disagreement(&self, array: &Array) -> Result<Option<String>> {
+        let names = if self.hierarchy.format == ZarrFormat::V3 { &ROOT_DOCUMENTS[..1] } else { &ROOT_DOCUMENTS[3..] };
+        let keys: Vec<String> = names.iter().map(|name| join_path(&array.prefix, name)).collect();
+        let own = Hierarchy::parse(read(&self.store, &keys, 1, false)?).ok();
+        let agrees = own.as_ref().and_then(|own| own.arrays.first()).is_some_and(|own| {
+            let (a, b) = (&own.variable, &array.variable);
+            let within = |a: &Attributes, b: &Attributes| a.iter().all(|(name, value)| b.get(name) == Some(value));
+            (&a.shape, a.dtype, &a.encoding, &own.layout, own.keys)
+                == (&b.shape, b.dtype, &b.encoding, &array.layout, array.keys)
+                && within(&a.attrs, &b.attrs)
+                && within(&b.attrs, &a.attrs)
+        });
+        Ok((!agrees).then(|| format!("{} is missing, or differs from the consolidated metadata", keys.join(" or "))))
     }
 
     /// As [`Self::open`], where a store must be there.
@@ -99,7 +116,7 @@ fn read(store: &Store, keys: &[String], requests: usize, guessed: bool) -> Resul
 /// The documents of every node below the root, a level at a time. The chunks of arrays are never listed.
 fn walk(store: &Store, root_names: &[String], requests: usize) -> Result<Documents> {
     let folders_in = |parent: &str, names: &[String]| -> Vec<String> {
-        let folders = names.iter().filter(|name| *name != STATE_FOLDER).filter_map(|name| name.strip_suffix('/'));
+        let folders = names.iter().filter_map(|name| name.strip_suffix('/')).filter(|name| *name != WORK_FOLDER);
         folders.map(|name| join_path(parent, name)).collect()
     };
     let names: &[&str] =

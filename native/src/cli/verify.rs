@@ -1,0 +1,58 @@
+//! `zarrplan verify`.
+
+use std::io::{self, Write};
+
+use anyhow::{Result, ensure};
+
+use super::recipe_flags::{RecipeFlags, SELECTION};
+use crate::inputs;
+use crate::resources::{ResourceFlags, Resources};
+use crate::storage::{Storage, StorageFlags};
+use crate::verify::{self, Report};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// What the store was made from: files, folders, quoted globs, @list.txt or URLs
+    #[arg(required = true, value_name = "INPUT")]
+    inputs: Vec<String>,
+    /// The Zarr store
+    store: String,
+    #[command(flatten)]
+    options: verify::Options,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    recipe: RecipeFlags<SELECTION>,
+    #[command(flatten)]
+    resources: ResourceFlags,
+    #[command(flatten)]
+    storage: StorageFlags,
+}
+
+pub fn run(args: Args) -> Result<()> {
+    let (storage, resources) = (Storage::new(&args.storage), Resources::detect(&args.resources)?);
+    let cube = inputs::load_cube(&args.inputs, &args.recipe.recipe()?.combine_options(), &storage, &resources)?;
+    let mut report = verify::verify(&cube, &args.store, args.options, &storage, &resources)?;
+    report.notes.extend(resources.notes);
+    if !args.json {
+        return show(&report);
+    }
+    conclude(&report, writeln!(io::stdout(), "{}", serde_json::to_string_pretty(&report)?))
+}
+
+/// Prints a report, and fails if the store differs.
+pub fn show(report: &Report) -> Result<()> {
+    let print = || {
+        report.notes.iter().try_for_each(|note| writeln!(io::stderr(), "note: {note}"))?;
+        report.variables.iter().try_for_each(|variable| write!(io::stdout(), "{variable}"))?;
+        if report.ok { writeln!(io::stdout(), "{}", report.summary()) } else { Ok(()) }
+    };
+    conclude(report, print())
+}
+
+/// A closed pipe must not turn a difference into a success.
+fn conclude(report: &Report, printed: io::Result<()>) -> Result<()> {
+    ensure!(report.ok, "{}", report.summary());
+    Ok(printed?)
+}

@@ -1,0 +1,197 @@
+//! Compares a store with the inputs that it was made from: every value, mask and coordinate.
+//!
+//! The cube says where each source belongs. The numbers come from the reference readers and are decoded by each
+//! side's own attributes, so the scan's offsets, the fast codecs, the recoding and the writer are all checked.
+
+mod compare;
+mod digest;
+mod judge;
+mod pair;
+mod place;
+mod readers;
+mod report;
+
+use std::borrow::Cow;
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use anyhow::{Result, ensure};
+use judge::{Judge, Side};
+use pair::Pair;
+use readers::{Readers, StoreReader, Worker, share};
+pub use report::{Difference, Loss, Objects, Report, VariableReport};
+use zarrplan_core::cube::{Cube, CubeVariable};
+use zarrplan_core::dataset::{DataType, Format, Storage as Stored, Variable};
+use zarrplan_core::grid::{self, Region};
+use zarrplan_core::read::Cells;
+use zarrplan_core::size::{ByteSize, MIB};
+
+use crate::resources::{self, Resources};
+use crate::storage::Storage;
+use crate::zarr_store::ZarrStore;
+
+/// libnetcdf's and `zarrs`'s own memory, and what the allocator holds back.
+const RESERVE_BYTES: u64 = 24 * MIB;
+/// A thread holds a chunk and a source cell: each stored, decoded, copied by its reader and gathered.
+const COPIES_PER_THREAD: u64 = 5;
+/// Where blocks would have each source cell read more often than this, digests come first.
+const MOST_READS: f64 = 2.0;
+
+/// A variable up to this size is compared whole even in a sample.
+const SMALL_BYTES: u64 = 16 * MIB;
+
+/// How much to compare.
+#[derive(clap::Args, Clone, Copy, Debug, Default)]
+pub struct Options {
+    /// Compare only a sample of each large variable
+    #[arg(long)]
+    pub sample: bool,
+    /// Allow the store to hold steps that these inputs lack
+    #[arg(long)]
+    pub partial: bool,
+}
+
+/// Compares the store at `location` with `cube`. A difference is no error: it is in the report.
+pub fn verify(
+    cube: &Cube,
+    location: &str,
+    options: Options,
+    storage: &Storage,
+    resources: &Resources,
+) -> Result<Report> {
+    let store = ZarrStore::expect(storage, location, resources.requests_for(location))?;
+    let locations = cube.datasets.iter().map(|dataset| dataset.name.as_str()).chain([location]);
+    let threads = locations.map(|location| resources.requests_for(location)).max().unwrap_or(1);
+    let room = resources.budget_bytes.saturating_sub(resources::resident_bytes() + RESERVE_BYTES);
+    let mut job =
+        Job { cube, store: &store, options, readers: Readers::new(storage), threads, room, notes: Vec::new() };
+    let variables = cube.variables.iter().map(|variable| job.variable(variable)).collect::<Result<Vec<_>>>()?;
+
+    let sampled = cube.variables.iter().any(|variable| job.is_sampled(variable));
+    let mut notes = [job.readers.notes(), job.notes].concat();
+    let paths = store.hierarchy.arrays.iter().map(|array| &*array.variable.path);
+    let extra: Vec<&str> = paths.filter(|path| cube.variable(path).is_none()).collect();
+    if !extra.is_empty() {
+        notes.push(format!("the store also holds {}, which the inputs lack", extra.join(", ")));
+    }
+    let ok = variables.iter().all(VariableReport::is_ok);
+    Ok(Report { ok, sampled, store: store.store.root().to_owned(), variables, notes })
+}
+
+struct Job<'a> {
+    cube: &'a Cube,
+    store: &'a ZarrStore,
+    options: Options,
+    readers: Arc<Readers>,
+    threads: usize,
+    /// The memory for blocks and threads.
+    room: u64,
+    notes: Vec<String>,
+}
+
+impl Job<'_> {
+    fn variable(&mut self, variable: &CubeVariable) -> Result<VariableReport> {
+        let (cube, store) = (self.cube, self.store);
+        let faulty = |fault| VariableReport { name: variable.path.clone(), faults: vec![fault], ..Default::default() };
+        let Some(array) = store.hierarchy.array(&variable.path) else {
+            return Ok(faulty("it is not in the store; if that is meant, leave it out with --drop-variables".into()));
+        };
+        let segments = match place::segments(cube, variable, store, array, self.options.partial)? {
+            Ok(segments) => segments,
+            Err(fault) => return Ok(faulty(fault)),
+        };
+        let stored = || Side::of(&array.variable, store.hierarchy.arrays.iter().map(|array| &array.variable));
+        let (stored, originals) = (Arc::new(stored()), originals(cube, variable));
+        let sources = variable.sources.iter().zip(&originals).map(|(source, original)| {
+            let dataset = &cube.datasets[source.dataset];
+            let mut cells = Cells::new(dataset, original);
+            if let (Format::Zarr(_), Stored::Chunked(chunks)) = (dataset.format, &original.storage) {
+                cells.shape.clone_from(&chunks.shape);
+            }
+            (cells, Judge::new(Side::of(original, &dataset.variables), Arc::clone(&stored)))
+        });
+        let objects = store.objects(array)?;
+        let fill = array.variable.dtype.hold(variable.fill).filter(|_| stored.packing.missing.is_empty());
+        let gap = array.variable.dtype.bytes_of(fill.unwrap_or(array.variable.encoding.unwritten));
+        let pair = Pair {
+            array,
+            segments,
+            sources: sources.collect(),
+            gap: (!self.options.partial).then_some(gap),
+            stored: Arc::clone(&stored),
+            present: objects.iter().map(|(number, _)| *number).collect(),
+            findings: Default::default(),
+        };
+        let mut faults = Vec::from_iter(pair.sources.iter().find_map(|(cells, judge)| judge.other_meaning(cells)));
+        faults.extend(store.disagreement(array)?);
+        if variable.dtype == DataType::String {
+            match self.readers.stored_strings(store, array, &objects) {
+                Ok(strings) => compare::strings(&pair, &self.readers, &strings),
+                Err(cause) => faults.push(format!("a chunk of it is corrupt ({cause})")),
+            }
+        } else if grid::volume(pair.shape()) > 0 {
+            let sample = self.is_sampled(variable);
+            self.numbers(&pair, &StoreReader::new(&self.readers, store, array, objects)?, sample)?;
+        }
+        let absent = pair.absent().map(|(object, _)| object).collect::<BTreeSet<_>>().len();
+        let report = VariableReport { faults, ..pair.report() };
+        if absent > 0 && report.missing.count == 0 {
+            let extent = if self.is_sampled(variable) { "where they were sampled" } else { "there" };
+            let path = &variable.path;
+            self.notes
+                .push(format!("`{path}` lacks {absent} of its chunks; the inputs hold only its fill value {extent}"));
+        }
+        Ok(report)
+    }
+
+    fn is_sampled(&self, variable: &CubeVariable) -> bool {
+        self.options.sample && variable.values.is_none() && variable.bytes() > SMALL_BYTES
+    }
+
+    fn numbers(&self, pair: &Pair<'_>, store: &StoreReader<'_>, sample: bool) -> Result<()> {
+        let size = pair.stored.size() as u64;
+        let chunk_bytes = grid::volume(pair.chunks()).saturating_mul(size);
+        let cell_bytes = pair.sources.iter().map(|(cells, _)| cells.bytes()).max().unwrap_or(0);
+        let per_thread = chunk_bytes.saturating_add(cell_bytes).saturating_mul(COPIES_PER_THREAD).saturating_add(MIB);
+        ensure!(
+            per_thread <= self.room,
+            "verifying `{}` needs {} more memory than the budget leaves; raise --memory",
+            pair.array.variable.path,
+            ByteSize(per_thread - self.room)
+        );
+        let useful = grid::volume(pair.shape()).saturating_mul(size) / MIB + pair.present.len() as u64 / 4;
+        let threads = (self.room / 2 / per_thread).min(useful).clamp(1, self.threads as u64);
+        let mut workers: Vec<Worker> = (0..threads).map(|_| Worker::new(&self.readers)).collect();
+        if sample {
+            let one = |worker: &mut Worker, region: Region| {
+                compare::block(pair, store, &region, std::slice::from_mut(worker))
+            };
+            return share(&mut workers, compare::sample(pair).into_iter(), one);
+        }
+
+        let (shape, reads) = compare::block_shape(pair, self.room - threads * per_thread);
+        let whole = grid::whole(pair.shape());
+        let blocks = grid::indices(&grid::touched(&whole, &shape));
+        let blocks = blocks.filter_map(|block| grid::intersect(&grid::chunk_region(&block, &shape), &whole));
+        let mut blocks: Vec<Region> = blocks.filter(|block| pair.gap.is_some() || pair.covered(block) > 0).collect();
+        if reads > MOST_READS && !pair.sources.iter().any(|(_, judge)| judge.is_retimed()) {
+            blocks = digest::suspects(pair, store, &shape, blocks, &mut workers)?;
+        }
+        blocks.iter().try_for_each(|block| compare::block(pair, store, block, &mut workers))
+    }
+}
+
+/// Each source as it is stored, not as it was worked out. `zarrs` reads by chunks, so what it reads is unloaded.
+fn originals<'a>(cube: &'a Cube, variable: &CubeVariable) -> Vec<Cow<'a, Variable>> {
+    let original = |source: &zarrplan_core::cube::Source| {
+        let dataset = &cube.datasets[source.dataset];
+        let stored = &dataset.variables[source.variable];
+        match (dataset.format, &stored.storage, &stored.values) {
+            (Format::Zarr(_), Stored::Chunked(_) | Stored::Delegated(_), Some(_)) => {
+                Cow::Owned(Variable { values: None, ..stored.clone() })
+            }
+            _ => Cow::Borrowed(stored),
+        }
+    };
+    variable.sources.iter().map(original).collect()
+}

@@ -1,0 +1,156 @@
+//! Reads both sides through the reference readers, and through our own where those cannot.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use anyhow::{Context, Result, anyhow};
+use zarrplan_core::dataset::{Dataset, Format, Values};
+use zarrplan_core::filter::Decoder;
+use zarrplan_core::read::Cells;
+use zarrplan_core::zarr::parse::{Array, TextLayout};
+
+use crate::inputs::{self, Reference};
+use crate::storage::{self, Storage};
+use crate::zarr_store::{Object, ZarrStore, reference};
+
+/// What all threads share.
+pub(super) struct Readers {
+    pub storage: Storage,
+    reference: Reference,
+    /// For each reason why our own code had to read something, the first such thing.
+    unchecked: Mutex<BTreeMap<&'static str, String>>,
+}
+
+impl Readers {
+    pub(super) fn new(storage: &Storage) -> Arc<Self> {
+        Arc::new(Self { storage: storage.clone(), reference: Reference::new(storage), unchecked: Mutex::default() })
+    }
+
+    fn read_ourselves(&self, reason: &'static str, what: impl FnOnce() -> String) {
+        self.unchecked.lock().unwrap_or_else(PoisonError::into_inner).entry(reason).or_insert_with(what);
+    }
+
+    pub(super) fn notes(&self) -> Vec<String> {
+        if !cfg!(feature = "reference-readers") {
+            return vec![
+                "this build has neither libnetcdf nor zarrs, so zarrplan's own readers read both sides".into(),
+            ];
+        }
+        let note = |(reason, what)| format!("{reason}, so zarrplan's own reader was used (first for {what})");
+        self.unchecked.lock().unwrap_or_else(PoisonError::into_inner).iter().map(note).collect()
+    }
+
+    /// Tries the reference reader, unless it is known to be of no use.
+    fn by_reference<T, E>(&self, cells: &Cells<'_>, read: impl FnOnce(&Reference) -> Result<T, E>) -> Option<T> {
+        let Dataset { format, name, .. } = cells.dataset;
+        let reason = match format {
+            Format::Manifest => "libnetcdf cannot read manifests",
+            Format::Classic(_) | Format::Hdf5 if storage::is_remote(name) => "libnetcdf cannot read remote files",
+            _ => match read(&self.reference) {
+                Ok(read) => return Some(read),
+                Err(_) => "the reference readers could not read a variable of the inputs",
+            },
+        };
+        self.read_ourselves(reason, || format!("`{}` in {name}", cells.variable.path));
+        None
+    }
+
+    /// A source's strings, in C order.
+    pub(super) fn source_strings(&self, cells: &Cells<'_>) -> Vec<String> {
+        let own = || cells.variable.values.as_deref().map(Values::strings).unwrap_or_default().to_vec();
+        self.by_reference(cells, |reference| reference.strings(cells)).unwrap_or_else(own)
+    }
+
+    /// The strings of one of the store's arrays, in C order.
+    pub(super) fn stored_strings(&self, store: &ZarrStore, array: &Array, objects: &[Object]) -> Result<Vec<String>> {
+        if let (Some(TextLayout::Vlen), Ok(reader)) = (array.text, reference::Reader::new(store, array)) {
+            return reader.strings();
+        }
+        self.read_ourselves(NOT_BY_ZARRS, || format!("`{}`", array.variable.path));
+        Ok(store.strings(array, objects)?.strings().to_vec())
+    }
+}
+
+const NOT_BY_ZARRS: &str = "zarrs could not read an array of the store";
+
+/// One thread's decoder and buffer.
+pub(super) struct Worker {
+    readers: Arc<Readers>,
+    decoder: Decoder,
+    cell: Vec<u8>,
+}
+
+impl Worker {
+    pub(super) fn new(readers: &Arc<Readers>) -> Self {
+        Self { readers: Arc::clone(readers), decoder: inputs::decoder(), cell: Vec::new() }
+    }
+
+    /// One decoded cell of a source.
+    pub(super) fn source_cell(&mut self, cells: &Cells<'_>, cell: &[u64]) -> Result<&[u8]> {
+        let Self { readers, decoder, cell: out } = self;
+        out.resize(cells.bytes() as usize, 0);
+        if cells.is_delegated() {
+            readers.reference.read(cells, cell, out)?;
+        } else if readers.by_reference(cells, |reference| reference.read(cells, cell, out)).is_none() {
+            cells.read(cell, &readers.storage, decoder, out)?;
+        }
+        Ok(out)
+    }
+}
+
+/// Hands `items` out in order, a thread to each worker. Stops at an error.
+pub(super) fn share<T>(
+    workers: &mut [Worker],
+    items: impl Iterator<Item = T> + Send,
+    work: impl Fn(&mut Worker, T) -> Result<()> + Sync,
+) -> Result<()> {
+    let (items, failed) = (Mutex::new(items), AtomicBool::new(false));
+    let run = |worker: &mut Worker| {
+        let next = || items.lock().unwrap_or_else(PoisonError::into_inner).next().filter(|_| !failed.load(Relaxed));
+        std::iter::from_fn(next).try_for_each(|item| work(worker, item)).inspect_err(|_| failed.store(true, Relaxed))
+    };
+    let (own, others) = workers.split_first_mut().context("there is no thread to work on")?;
+    std::thread::scope(|scope| {
+        let threads: Vec<_> = others.iter_mut().map(|worker| scope.spawn(|| run(worker))).collect();
+        threads.into_iter().fold(run(own), |outcome, thread| {
+            outcome.and(thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+        })
+    })
+}
+
+/// One array of the store.
+pub(super) enum StoreReader<'a> {
+    Zarrs(&'a Array, Box<reference::Reader>),
+    /// A dataset of this array alone.
+    Own(&'a Array, Dataset),
+}
+
+impl<'a> StoreReader<'a> {
+    pub(super) fn new(readers: &Readers, store: &ZarrStore, array: &'a Array, objects: Vec<Object>) -> Result<Self> {
+        if let Ok(reader) = reference::Reader::new(store, array) {
+            return Ok(Self::Zarrs(array, Box::new(reader)));
+        }
+        readers.read_ourselves(NOT_BY_ZARRS, || format!("`{}`", array.variable.path));
+        Ok(Self::Own(array, store.dataset_of(vec![(array, objects)])?))
+    }
+
+    /// A function that decodes the chunk at an index. It keeps the indexes of the shards that it meets.
+    pub(super) fn session(&self) -> Box<ReadChunk<'_>> {
+        match self {
+            Self::Zarrs(array, reader) => {
+                let session = reader.session();
+                Box::new(move |_, chunk| session.chunk(chunk, &array.layout.chunks))
+            }
+            Self::Own(array, dataset) => Box::new(|worker, chunk| {
+                let cells = Cells { dataset, variable: &dataset.variables[0], shape: array.layout.chunks.clone() };
+                let mut out =
+                    bytemuck::try_zeroed_vec(cells.bytes() as usize).map_err(|()| anyhow!("out of memory"))?;
+                cells.read(chunk, &worker.readers.storage, &mut worker.decoder, &mut out)?;
+                Ok(out)
+            }),
+        }
+    }
+}
+
+type ReadChunk<'a> = dyn Fn(&mut Worker, &[u64]) -> Result<Vec<u8>> + Sync + 'a;
