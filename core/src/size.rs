@@ -51,8 +51,8 @@ pub fn rounded(number: f64) -> String {
 
 /// A time to two or three digits: `4.2 ms`, `310 ms`, `12 s`, `3.5 min`.
 pub fn duration(seconds: f64) -> String {
-    let units = [(7200.0, 3600.0, "h"), (120.0, 60.0, "min"), (0.9995, 1.0, "s")];
-    let (_, size, unit) = units.into_iter().find(|unit| seconds >= unit.0).unwrap_or((0.0, 1e-3, "ms"));
+    let units = [(7200.0, 3600.0, "h"), (120.0, 60.0, "min"), (0.9995, 1.0, "s"), (1e-4, 1e-3, "ms")];
+    let (_, size, unit) = units.into_iter().find(|unit| seconds >= unit.0).unwrap_or((0.0, 1e-6, "µs"));
     format!("{} {unit}", rounded(seconds / size))
 }
 

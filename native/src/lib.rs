@@ -4,5 +4,6 @@ pub mod cli;
 pub mod inputs;
 pub mod resources;
 pub mod storage;
+pub mod timing;
 pub mod verify;
 pub mod zarr_store;

@@ -162,7 +162,8 @@ fn families(arrays: &[Array]) -> Vec<Vec<usize>> {
     families.into_values().collect()
 }
 
-fn check_recipe(arrays: &[Array], recipe: &Recipe) -> Result<(), PlanError> {
+/// Refuses a recipe that contradicts itself or names a dimension that no array has.
+pub fn check_recipe(arrays: &[Array], recipe: &Recipe) -> Result<(), PlanError> {
     recipe.check()?;
     let known = || arrays.iter().flat_map(|array| &array.axes).map(|axis| axis.name.as_str());
     let shards = if let Some(Shards::Fixed(lengths)) = &recipe.shards { Some(lengths) } else { None };

@@ -1,8 +1,8 @@
 //! Finds the cheapest chunk shape.
 //!
-//! Each axis has a ladder of lengths that split it evenly. The search moves one axis up or down its ladder and
-//! lets a second make up the size, until no such move helps. Cost is nearly convex in the logarithms of the
-//! lengths, so this ends at or near the best. A second descent then picks the most natural of the near-best.
+//! Each axis has a ladder of lengths that split it evenly. From the best of a coarse grid, the search moves one
+//! axis along its ladder and lets others make up the size, until no such move helps. Cost is nearly convex in the
+//! logarithms of the lengths, so this ends at or near the best. A second descent picks the most natural near-best.
 
 use smallvec::SmallVec;
 
@@ -10,9 +10,13 @@ use super::cost::{ASSUMED_RATIO, Profile, mean_touched};
 use super::workload::ReadBox;
 use super::{Array, LARGEST_CHUNK, PREFERRED_CHUNK, SMALLEST_CHUNK};
 use crate::cf::roles::Role;
+use crate::grid;
 
-/// Layouts that cost no more than this times the best count as equally good.
-const NEAR_BEST: f64 = 1.1;
+/// Layouts that cost no more than this times the best found count as equally good. A descent may end a little
+/// short of the best of all, and this leaves room for both within a tenth.
+const NEAR_BEST: f64 = 1.07;
+/// The most shapes that are tried before a descent. For a small array that is all of them.
+const SURVEYED_SHAPES: u64 = 4096;
 /// Tiles up to this oblong count as square.
 const SQUARE_ENOUGH: f64 = 1.25;
 /// Chunks of at least this share of a target count as reaching it.
@@ -115,6 +119,11 @@ impl Search {
         }
     }
 
+    #[cfg(test)]
+    pub(super) fn with_element(self, bytes: u64) -> Self {
+        Self { element: bytes as f64, ..self }
+    }
+
     /// The goal that makes the worst slowdown of any read, against that read's own best layout, least.
     pub(super) fn balance(&self, weights: &[f64]) -> Goal {
         let scale = |(read, weight): (usize, &f64)| {
@@ -189,7 +198,7 @@ impl Search {
             .fold(reading, |cost, (it, &rung)| cost * (1.0 + APPEND_WEIGHT * it.lengths[rung] as f64 / it.len as f64))
     }
 
-    /// Orders equally good layouts: at the target, few levels in a chunk, a square tile, a handy size.
+    /// Orders equally good layouts: few levels in a chunk, at the target, a square tile, a handy size.
     fn oddness(&self, state: &[usize], cost: f64) -> [f64; 5] {
         let length = |axis: usize| self.ladders[axis].lengths[state[axis]];
         let levels = (0..state.len()).filter(|&axis| self.ladders[axis].picked_singly).map(|axis| length(axis) as f64);
@@ -198,7 +207,7 @@ impl Search {
         let oblong = if whole_map { 1.0 } else { sides().fold(0.0, f64::max) / sides().fold(f64::MAX, f64::min) };
         let (bytes, aim) = (self.bytes(state), self.aim());
         let short = matches!(self.size, Size::Target(_)) && bytes < NEAR_TARGET * aim;
-        [f64::from(short), levels.product(), oblong.max(SQUARE_ENOUGH), (bytes / aim).max(aim / bytes), cost]
+        [levels.product(), f64::from(short), oblong.max(SQUARE_ENOUGH), (bytes / aim).max(aim / bytes), cost]
     }
 
     fn aim(&self) -> f64 {
@@ -235,11 +244,42 @@ impl Search {
         state[y] = kept;
     }
 
+    /// The best of `start` and a grid of shapes, and whether that grid held every shape.
+    fn survey<R: PartialOrd>(&self, start: State, rank: impl Fn(&[usize]) -> R) -> ((R, State), bool) {
+        let rungs: Vec<u64> = self.ladders.iter().map(|ladder| ladder.lengths.len() as u64).collect();
+        let mut points = rungs.clone();
+        while grid::volume(&points) > SURVEYED_SHAPES {
+            // Levels are seldom worth gathering, so they are thinned first.
+            let thinnable = (0..points.len()).filter(|&axis| points[axis] > 1);
+            let Some(axis) = thinnable.max_by_key(|&axis| (self.ladders[axis].picked_singly, points[axis])) else {
+                break;
+            };
+            points[axis] = points[axis] * 3 / 4;
+        }
+        let (mut best, mut state) = ((rank(&start), start.clone()), start);
+        let (mut index, region) = (vec![0; points.len()], grid::whole(&points));
+        loop {
+            for (axis, rung) in state.iter_mut().enumerate() {
+                *rung = (index[axis] * (rungs[axis] - 1) / (points[axis] - 1).max(1)) as usize;
+            }
+            let rank = rank(&state);
+            if rank < best.0 {
+                best = (rank, state.clone());
+            }
+            if !grid::advance(&mut index, &region) {
+                return (best, points == rungs);
+            }
+        }
+    }
+
     fn descend<const N: usize>(&self, start: State, rank: impl Fn(&[usize]) -> [f64; N]) -> State {
         let free: State = (0..start.len()).filter(|&axis| self.ladders[axis].lengths.len() > 1).collect();
+        let (mut best, is_complete) = self.survey(start, &rank);
+        if is_complete {
+            return best.1;
+        }
         // The best size is usually at a limit, or else near where we are.
         let limit = if let Size::Free(_) = self.size { self.floor } else { self.ceiling };
-        let mut best = (rank(&start), start);
         let mut unmoved = 0;
         for &axis in free.iter().cycle() {
             let mut state = best.1.clone();
@@ -261,6 +301,8 @@ impl Search {
                     for &other in free.iter().filter(|&&other| other != axis) {
                         self.make_up(&mut state, other, size, &mut offer);
                     }
+                }
+                for size in [limit, bytes, bytes * 0.5, bytes * 0.75, bytes * 1.4, bytes * 2.0] {
                     self.square_up(&mut state, size, &mut offer);
                 }
             }

@@ -1,8 +1,8 @@
 //! What a plan tells the user: where the recipe could not be followed, and advice on what the recipe forced.
 
-use super::Array;
 use super::advice::{AdviceKind, advise};
 use super::chunks::Job;
+use super::{Array, SMALLEST_CHUNK};
 use crate::grid::Layout;
 use crate::recipe::{ChunkDomain, Length, Lengths, Recipe, Rule};
 use crate::size::ByteSize;
@@ -62,6 +62,10 @@ impl Job<'_> {
         let explained = recipe.chunk_domain.is_some() || self.is_for_training();
         for advice in advise(array, layout).into_iter().filter(|advice| advice.dim.as_ref().is_none_or(forced)) {
             warnings.push(match advice.kind {
+                // "A little under" a target of 1 MiB is what was asked for.
+                AdviceKind::SmallChunks if recipe.target().is_some_and(|it| it.0 >= SMALLEST_CHUNK && !missed(&it)) => {
+                    continue;
+                }
                 AdviceKind::SmallChunks | AdviceKind::LargeChunks if explained && recipe.target().is_none() => {
                     format!("{cause}, so {}", advice.message)
                 }

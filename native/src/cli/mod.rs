@@ -2,6 +2,9 @@
 //!
 //! Exit 0: done. Exit 1: refused, failed, or a check found a fault. Exit 2: wrong usage.
 
+mod bench;
+mod plan;
+mod plan_text;
 pub mod recipe_flags;
 mod resources;
 mod serve;
@@ -24,6 +27,10 @@ pub struct Cli {
 enum Command {
     /// Compare a store with its inputs: every value, mask and coordinate
     Verify(verify::Args),
+    /// Choose chunks for some inputs or for --dims, and show what reads will cost
+    Plan(plan::Args),
+    /// Time reads from a store, beside the planner's estimates
+    Bench(bench::Args),
     /// Show the cores, memory and scratch space that a run would use
     Resources(resources::Args),
     /// Serve the chunk calculator and manifest inspector to your browser, or export them as a static site
@@ -49,6 +56,8 @@ pub fn main() -> ExitCode {
 fn run(command: Command) -> anyhow::Result<()> {
     match command {
         Command::Verify(args) => verify::run(args),
+        Command::Plan(args) => plan::run(args),
+        Command::Bench(args) => bench::run(args),
         Command::Resources(args) => resources::run(args),
         Command::Serve(args) => serve::run(args),
     }
