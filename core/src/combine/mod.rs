@@ -21,6 +21,7 @@ use indexmap::IndexMap;
 
 pub use error::CombineError;
 pub use options::{OnOverlap, Options};
+pub use placement::gaps;
 
 use self::axes::Axes;
 use crate::cube::{Cube, CubeVariable, Segment, Source};

@@ -100,14 +100,11 @@ impl Placement {
         runs.map(|run| (run.start, run.start + run.len)).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)))
     }
 
-    /// A note on steps that are half again as far apart as the usual ones.
+    /// A note on the [`gaps`] between steps.
     pub fn gap_note(&self, keys: &Keys) -> Option<String> {
-        let distance = |pair: &[Key]| pair[1].distance(&pair[0]);
-        let mut distances: Vec<f64> = self.steps.windows(2).map(distance).collect();
-        let middle = distances.len().checked_sub(1)? / 2;
-        let usual = *distances.select_nth_unstable_by(middle, f64::total_cmp).1;
-        let mut gaps = self.steps.windows(2).filter(|pair| distance(pair) > 1.5 * usual);
-        let (from, to) = gaps.next().map(|pair| (keys.show(&pair[0]), keys.show(&pair[1])))?;
+        let distances: Vec<f64> = self.steps.windows(2).map(|pair| pair[1].distance(&pair[0])).collect();
+        let mut gaps = gaps(&distances);
+        let (from, to) = gaps.next().map(|at| (keys.show(&self.steps[at]), keys.show(&self.steps[at + 1])))?;
         let others = Some(gaps.count()).filter(|count| *count > 0).map(|count| format!(", and {count} more"));
         Some(format!(
             "`{}` has a gap between {from} and {to}{}; is a file missing?",
@@ -115,6 +112,13 @@ impl Placement {
             others.unwrap_or_default()
         ))
     }
+}
+
+/// The positions of the `distances` that are half again as long as the usual one.
+pub fn gaps(distances: &[f64]) -> impl Iterator<Item = usize> {
+    let mut sorted = distances.to_vec();
+    let usual = sorted.len().checked_sub(1).map(|last| *sorted.select_nth_unstable_by(last / 2, f64::total_cmp).1);
+    (0..distances.len()).filter(move |&at| usual.is_some_and(|usual| distances[at] > 1.5 * usual))
 }
 
 fn runs(positions: &[Option<u64>]) -> Vec<Run> {

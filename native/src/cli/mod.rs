@@ -3,6 +3,8 @@
 //! Exit 0: done. Exit 1: refused, failed, or a check found a fault. Exit 2: wrong usage.
 
 mod bench;
+mod inspect;
+mod inspect_text;
 mod plan;
 mod plan_text;
 pub mod recipe_flags;
@@ -31,6 +33,8 @@ enum Command {
     Plan(plan::Args),
     /// Time reads from a store, beside the planner's estimates
     Bench(bench::Args),
+    /// Show what files, a manifest or a store hold, and every way in which they disagree
+    Inspect(inspect::Args),
     /// Show the cores, memory and scratch space that a run would use
     Resources(resources::Args),
     /// Serve the chunk calculator and manifest inspector to your browser, or export them as a static site
@@ -58,6 +62,7 @@ fn run(command: Command) -> anyhow::Result<()> {
         Command::Verify(args) => verify::run(args),
         Command::Plan(args) => plan::run(args),
         Command::Bench(args) => bench::run(args),
+        Command::Inspect(args) => inspect::run(args),
         Command::Resources(args) => resources::run(args),
         Command::Serve(args) => serve::run(args),
     }

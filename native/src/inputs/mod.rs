@@ -10,7 +10,7 @@ mod share;
 use std::cell::RefCell;
 use std::sync::Arc;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 pub use codecs::decoder;
 pub use contents::Reader;
 pub use expand::expand;
@@ -99,8 +99,8 @@ fn read(location: &str, storage: &Storage, requests: usize) -> Result<Vec<Datase
     };
     let options = if storage::is_remote(location) { header::Options::REMOTE } else { header::Options::default() };
     match with_decoder(|decoder| header::scan(location, file.clone(), source, options, decoder)) {
-        Ok(dataset) => Ok(vec![dataset]),
-        Err(ScanError { fault: Fault::Declined(trait_), .. }) => Ok(vec![netcdf::describe(file, &trait_)?]),
+        Ok(dataset) => Ok(vec![with_other_files(dataset, storage)?]),
+        Err(ScanError { fault: Fault::Declined(feature), .. }) => Ok(vec![netcdf::describe(file, &feature)?]),
         Err(error) => Err(error.into()),
     }
 }
@@ -111,6 +111,14 @@ fn read_folder(location: &str, storage: &Storage, requests: usize) -> Result<Opt
         return Ok(Some(vec![store.dataset(&|_| true)?]));
     }
     Ok(None)
+}
+
+/// Finds the other files that an HDF5 file's data lies in. HDF5 itself would read a missing one as fill.
+fn with_other_files(mut dataset: Dataset, storage: &Storage) -> Result<Dataset> {
+    for file in &mut dataset.files[1..] {
+        *file = storage.stat(&file.location).with_context(|| format!("{} keeps data in another file", dataset.name))?;
+    }
+    Ok(dataset)
 }
 
 /// Loads the coordinates and times that an input's own reader left unloaded.

@@ -4,8 +4,10 @@ pub(super) use imp::{File, describe};
 
 #[cfg(feature = "reference-readers")]
 mod imp {
+    use std::cell::Cell;
     use std::ops::Range;
-    use std::sync::Arc;
+    use std::panic::{self, AssertUnwindSafe};
+    use std::sync::{Arc, Once};
 
     use anyhow::{Context, Result, ensure};
     use netcdf::AttributeValue;
@@ -75,10 +77,30 @@ mod imp {
             variables: Vec::new(),
             notes,
         };
-        let described = File::open(&dataset.name)
-            .and_then(|file| add_group(&mut dataset, "", &file.0.root().context("it has no root group")?));
+        let described = guarded(|| {
+            let file = File::open(&dataset.name)?;
+            add_group(&mut dataset, "", &file.0.root().context("it has no root group")?)
+        });
         described.with_context(|| format!("{}: it uses {declined}, which only libnetcdf reads", dataset.name))?;
         Ok(dataset)
+    }
+
+    /// The `netcdf` crate panics when libnetcdf fails to list a damaged file's members. This makes that an error.
+    fn guarded(work: impl FnOnce() -> Result<()>) -> Result<()> {
+        thread_local!(static IS_GUARDED: Cell<bool> = const { Cell::new(false) });
+        static QUIETEN: Once = Once::new();
+        QUIETEN.call_once(|| {
+            let report = panic::take_hook();
+            panic::set_hook(Box::new(move |info| {
+                if !IS_GUARDED.get() {
+                    report(info)
+                }
+            }));
+        });
+        IS_GUARDED.set(true);
+        let result = panic::catch_unwind(AssertUnwindSafe(work));
+        IS_GUARDED.set(false);
+        result.ok().context("libnetcdf cannot list what it holds; fetch the file again")?
     }
 
     fn add_group(dataset: &mut Dataset, path: &str, group: &netcdf::Group<'_>) -> Result<()> {

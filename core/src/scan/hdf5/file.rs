@@ -12,6 +12,7 @@ use hdf5_reader::io::Cursor;
 use hdf5_reader::superblock::Superblock;
 use hdf5_reader::{Storage, StorageBuffer};
 
+use super::header::{Header, message};
 use crate::scan::cache::Cache;
 use crate::scan::error::{Fault, Result, damaged};
 use crate::source::ReadAt;
@@ -57,7 +58,13 @@ impl<'a> File<'a> {
         let Superblock { offset_size, length_size, eof_address, .. } = superblock;
         cache.require(0, eof_address)?;
         let root = superblock.root_object_header_address()?;
-        Ok(Self { cache, storage, offset_size, length_size, root, global_heaps: RefCell::default() })
+        let file = Self { cache, storage, offset_size, length_size, root, global_heaps: RefCell::default() };
+        match superblock.extension_address.and_then(|address| file.defined(address)) {
+            Some(address) if Header::read(&file, address)?.has(message::SHARED_TABLE) => {
+                Err(Fault::Declined("HDF5's table of shared header messages".into()))
+            }
+            _ => Ok(file),
+        }
     }
 
     pub(super) fn bytes(&self, address: u64, len: u64) -> Result<StorageBuffer> {
@@ -139,6 +146,7 @@ impl<'a> File<'a> {
 /// The flag of a message that only points to the real one.
 pub(super) const SHARED: u8 = 2;
 
+/// A file with a table of shared messages is declined when it is opened, so in any other a pointer there is damage.
 pub(super) fn shared_messages() -> Fault {
-    Fault::Declined("HDF5's table of shared header messages".into())
+    damaged("a message points into a table that the file does not have")
 }

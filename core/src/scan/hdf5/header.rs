@@ -24,6 +24,7 @@ pub(super) mod message {
     pub const LAYOUT: u16 = 8;
     pub const FILTERS: u16 = 11;
     pub const ATTRIBUTE: u16 = 12;
+    pub const SHARED_TABLE: u16 = 15;
     pub const CONTINUATION: u16 = 16;
     pub const SYMBOL_TABLE: u16 = 17;
     pub const ATTRIBUTE_INFO: u16 = 21;

@@ -7,6 +7,7 @@ use hdf5_reader::fixed_array::collect_fixed_array_chunk_entries_storage;
 use hdf5_reader::io::Cursor;
 
 use super::array::Array;
+use super::elsewhere::{self, Run};
 use super::file::File;
 use super::header::{Header, message};
 use crate::dataset::ChunkRef;
@@ -19,8 +20,10 @@ pub(super) enum Layout {
     /// One run at this address, if it was ever written.
     Contiguous(Option<u64>),
     Chunked(Chunking),
-    /// The data is in other files: a virtual dataset, or external storage.
-    Elsewhere,
+    /// Raw runs in other files.
+    External(Vec<Run>),
+    /// Parts of other datasets, in these files.
+    Virtual(Vec<String>),
 }
 
 pub(super) struct Chunking {
@@ -47,8 +50,8 @@ enum Index {
 
 impl Layout {
     pub(super) fn read(file: &File<'_>, header: &Header, rank: usize, record: usize) -> Result<Self> {
-        if header.has(message::EXTERNAL_FILES) {
-            return Ok(Self::Elsewhere);
+        if let Some(body) = header.get(message::EXTERNAL_FILES)? {
+            return elsewhere::runs(file, body).map(Self::External);
         }
         let cursor = &mut Cursor::new(header.require(message::LAYOUT)?);
         let lengths = |cursor: &mut Cursor<'_>, count: u8, width: usize| -> Result<Vec<u64>> {
@@ -95,7 +98,7 @@ impl Layout {
                 cursor.skip(parameters)?;
                 chunked(shape, index, file.address(cursor)?, flags & 1 != 0)
             }
-            (4 | 5, 3) => Ok(Self::Elsewhere),
+            (4 | 5, 3) => elsewhere::virtual_sources(file, cursor).map(Self::Virtual),
             (version, class) => Err(damaged(format!("there is no layout of version {version} and class {class}"))),
         }
     }

@@ -4,6 +4,7 @@ mod array;
 mod attributes;
 mod datatype;
 mod dimensions;
+mod elsewhere;
 mod file;
 mod header;
 mod layout;
@@ -64,15 +65,23 @@ pub(super) fn read(
     let source: Arc<dyn ReadAt> = cache.clone();
     for (at, part) in parts.iter().enumerate() {
         let variable = &dataset.variables[at];
-        match (&variable.storage, variable.dtype) {
-            (Storage::Inline, DataType::String) => {
+        if let Layout::Virtual(sources) = &part.array.layout {
+            sources.iter().for_each(|name| _ = elsewhere::add_file(&mut dataset.files, name));
+        }
+        match (&variable.storage, &part.array.layout) {
+            (Storage::Inline, Layout::External(runs)) => {
+                // Only this file can be read from here.
+                wanted[at] = false;
+                dataset.variables[at].storage = storage::external(file, part, variable, runs, &mut dataset.files)?;
+            }
+            (Storage::Inline, _) if variable.dtype == DataType::String => {
                 match storage::read_strings(file, &source, part, dataset, variable, decoder)? {
                     Ok(strings) => dataset.variables[at].values = Some(Arc::new(strings)),
                     Err(reason) => dataset.variables[at].storage = Storage::Unsupported(reason),
                 }
             }
-            (Storage::Inline, _) => {
-                wanted[at] |= matches!(part.array.layout, Layout::Compact(_));
+            (Storage::Inline, layout) => {
+                wanted[at] |= matches!(layout, Layout::Compact(_));
                 let with_index = wanted[at] || !options.skip_chunk_index;
                 dataset.variables[at].storage = storage::locate(file, part, variable, with_index)?;
             }

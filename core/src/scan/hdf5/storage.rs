@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use super::datatype::Class;
+use super::elsewhere::{self, Run};
 use super::file::File;
 use super::layout::Layout;
 use super::variables::Part;
-use crate::dataset::{ChunkRef, Chunks, DataType, Dataset, Storage, Values, Variable};
+use crate::dataset::{ChunkRef, Chunks, DataType, Dataset, Number, SourceFile, Storage, Values, Variable};
 use crate::filter::{Decoder, Encoding};
 use crate::read::Cells;
 use crate::scan::error::{Result, damaged};
@@ -31,7 +32,7 @@ pub(super) fn locate(file: &File<'_>, part: &Part<'_>, variable: &Variable, with
             if !is_half {
                 return Ok(Storage::Flat { offset, record_stride: None });
             }
-            equal_slabs(offset, shape, 2)
+            equal_slabs(file, part, &[(0, offset, array.space.volume())])?
         }
         Layout::Compact(data) if bytes > 0 => {
             if (data.len() as u64) < bytes {
@@ -52,15 +53,64 @@ pub(super) fn locate(file: &File<'_>, part: &Part<'_>, variable: &Variable, with
     Ok(Storage::Chunked(chunks))
 }
 
-/// Contiguous data as chunks that divide it exactly, for data that needs a filter.
-fn equal_slabs(offset: u64, shape: &[u64], size: u64) -> Chunks {
-    let slab = grid::slab(shape, MIB).into_iter().zip(shape);
-    let slab: Vec<u64> =
-        slab.map(|(most, &len)| (most.div_ceil(64)..=most).rev().find(|part| len % part == 0).unwrap_or(len)).collect();
-    let len = grid::volume(&slab) * size;
-    let slab_at = |number| ChunkRef { number, offset: offset + number * len, len, file: 0, filter_mask: 0 };
-    let refs = (0..grid::volume(shape) * size / len).map(slab_at).collect();
-    Chunks { shape: slab, refs, ..Chunks::default() }
+/// Says where the bytes of a variable in external storage lie, adding their files to `files`.
+pub(super) fn external(
+    file: &File<'_>,
+    part: &Part<'_>,
+    variable: &Variable,
+    runs: &[Run],
+    files: &mut Vec<SourceFile>,
+) -> Result<Storage> {
+    let refuse =
+        |reason: String| Ok(Storage::Unsupported(format!("{reason} (`h5repack -l CONTI` brings the data in)")));
+    if let Some(Run { name, .. }) = runs.iter().find(|run| !elsewhere::is_beside(&files[0].location, &run.name)) {
+        return refuse(format!(
+            "has its data in {name}, which is hidden or outside this file's folder, so is not read"
+        ));
+    }
+    let (record, mut left) = (part.array.datatype.size as u64, part.array.space.volume());
+    let mut placed = Vec::new();
+    for run in runs {
+        let records = left.min(run.len / record);
+        left -= records;
+        if variable.dtype == DataType::String || left > 0 && run.len % record != 0 {
+            return refuse("has strings or split elements in external storage".to_owned());
+        }
+        placed.push((elsewhere::add_file(files, &run.name), run.offset, records));
+    }
+    if left > 0 {
+        return Err(damaged(format!("`{}` has less data than its shape needs", variable.path)));
+    }
+    equal_slabs(file, part, &placed).map(Storage::Chunked)
+}
+
+/// Contiguous data as chunks that divide it exactly. Each run is a file, an offset and a count of records.
+fn equal_slabs(file: &File<'_>, part: &Part<'_>, runs: &[(u32, u64, u64)]) -> Result<Chunks> {
+    fn gcd(a: u64, b: u64) -> u64 {
+        if b == 0 { a } else { gcd(b, a % b) }
+    }
+    let (shape, record) = (&part.array.space.shape, part.array.datatype.size as u64);
+    let (mut common, mut room) = (runs.iter().fold(0, |common, run| gcd(common, run.2)), (MIB / record).max(1));
+    let mut slab = vec![1; shape.len()];
+    for (chosen, &len) in slab.iter_mut().zip(shape).rev().filter(|_| !shape.contains(&0)) {
+        let whole = gcd(len, common);
+        // A length with no divisor of a useful size stays in one piece.
+        let most = whole.min(room);
+        *chosen = (most.div_ceil(64)..=most).rev().find(|part| whole % part == 0).unwrap_or(whole);
+        if *chosen < len {
+            break;
+        }
+        (common, room) = (common / len, (room / len).max(1));
+    }
+    let (records, mut refs) = (grid::volume(&slab), Vec::new());
+    file.cache.spend((part.array.space.volume() / records).saturating_mul(size_of::<ChunkRef>() as u64))?;
+    for &(file, offset, count) in runs {
+        for at in 0..count / records {
+            let (number, len) = (refs.len() as u64, records * record);
+            refs.push(ChunkRef { number, offset: offset.saturating_add(at * len), len, file, filter_mask: 0 });
+        }
+    }
+    Ok(Chunks { shape: [&slab[..], &part.inner].concat(), refs, ..Chunks::default() })
 }
 
 /// Reads a variable of strings into memory.
@@ -77,10 +127,7 @@ pub(super) fn read_strings(
     let mut raw = Variable {
         shape: [&variable.shape[..], &[size as u64]].concat(),
         dtype: DataType::UInt8,
-        encoding: Arc::new(Encoding {
-            unwritten: crate::dataset::Number::Int(0),
-            ..Encoding::clone(&variable.encoding)
-        }),
+        encoding: Arc::new(Encoding { unwritten: Number::Int(0), ..Encoding::clone(&variable.encoding) }),
         ..variable.clone()
     };
     raw.storage = locate(file, part, &raw, true)?;

@@ -92,10 +92,10 @@ impl<'a> Part<'a> {
             Class::Compound(_) | Class::Array(..) => unsupported("is an array of records within a record"),
             Class::Other(reason) => unsupported(reason),
         };
-        if matches!((&array.layout, &storage), (Layout::Elsewhere, Storage::Inline)) {
+        if matches!((&array.layout, &storage), (Layout::Virtual(_), Storage::Inline)) {
             storage = match self.element.class {
                 Class::Number { .. } if self.is_whole() && dtype != DataType::Bool => self.delegated(&shape),
-                _ => Storage::Unsupported("lies in other files, where only plain numbers can be read".into()),
+                _ => Storage::Unsupported("is a virtual dataset of other than plain numbers".into()),
             };
         }
         if let Some(filter) = array.filters.iter().find(|filter| matches!(filter, Filter::Unknown(_))) {
