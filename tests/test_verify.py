@@ -3,11 +3,13 @@
 import json
 import shutil
 
+import h5py
 import numcodecs
 import numpy as np
 import pytest
 import xarray as xr
 import zarr
+
 from conftest import refused, strict_json, write_netcdf, zarrplan
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(Zarr V3|Zarr format 3|Zarr version 3|[Cc]onsolidated)")
@@ -86,6 +88,16 @@ def test_masks_and_coordinates_are_compared(days, store, name, index, value):
 def test_strings_are_compared(days, store):
     zarr.open_array(store / "name")[4] = "x"
     assert report(*days, store, code=1)["name"]["first_difference"]["expected"] == '"e"'
+
+
+def test_chars_that_xarray_joined_and_strings_never_written(tmp_path):
+    source = write_netcdf(tmp_path / "in.nc", {"id": ("x letter", np.array([list("ab"), ["c", ""]], "S1"))})
+    with h5py.File(source, "a") as file:
+        file.create_dataset("remark", (3,), h5py.string_dtype())[1] = "one"
+    xr.load_dataset(source).to_zarr(tmp_path / "out.zarr")
+    report(source, tmp_path / "out.zarr", code=0)
+    zarr.open_array(tmp_path / "out.zarr/id")[1] = b"cd"
+    assert report(source, tmp_path / "out.zarr", code=1)["id"]["first_difference"]["expected"] == '"c"'
 
 
 @pytest.mark.parametrize("encoding", [{}, {"shards": (5, 6, 8)}])

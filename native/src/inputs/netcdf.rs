@@ -135,9 +135,22 @@ mod imp {
         group.groups().try_for_each(|child| add_group(dataset, &join_path(path, &child.name()), &child))
     }
 
+    /// The crate's own `get_string` crashes on the null pointer that stands for a string never written.
     fn strings(variable: &netcdf::Variable<'_>, shape: &[u64]) -> Result<Vec<String>> {
-        let read = |at: grid::Index| variable.get_string(at.iter().map(|&at| at as usize).collect::<Vec<_>>());
-        Ok(grid::indices(&grid::whole(shape)).map(read).collect::<Result<_, _>>()?)
+        let count = usize::try_from(grid::volume(shape))?;
+        let mut addresses: Vec<usize> = bytemuck::try_zeroed_vec(count).ok().context("it has too many strings")?;
+        variable.get_raw_values_into(bytemuck::cast_slice_mut(&mut addresses), ..)?;
+        let _lock = netcdf_sys::libnetcdf_lock.lock();
+        // SAFETY: libnetcdf has filled the buffer with null pointers and C strings, which are ours to free, once.
+        unsafe {
+            let text = |&address: &usize| match address {
+                0 => String::new(),
+                _ => std::ffi::CStr::from_ptr(address as *const _).to_string_lossy().into_owned(),
+            };
+            let strings = addresses.iter().map(text).collect();
+            netcdf_sys::nc_free_string(count, addresses.as_mut_ptr().cast());
+            Ok(strings)
+        }
     }
 
     fn dtype(stored: &NcVariableType) -> Result<DataType, &'static str> {

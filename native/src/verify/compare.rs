@@ -9,12 +9,13 @@ use std::sync::{Mutex, PoisonError};
 use anyhow::Result;
 use zarrplan_core::copy::{self, Place};
 use zarrplan_core::cube::Span;
+use zarrplan_core::dataset::DataType;
 use zarrplan_core::grid::{self, Index, Region};
 use zarrplan_core::size::MIB;
 
 use super::judge::Side;
 use super::pair::{Pair, index_in};
-use super::readers::{Readers, StoreReader, Worker, share};
+use super::readers::{StoreReader, Worker, share};
 
 /// Blocks stop growing here unless that saves reading: enough work for all threads, and little memory.
 const COMFORTABLE_BYTES: u64 = 32 * MIB;
@@ -120,11 +121,13 @@ fn check_gaps(pair: &Pair<'_>, region: &[Range<u64>], decoded: &mut HashMap<Inde
 }
 
 /// Compares an array of strings, which is `stored` in C order.
-pub(super) fn strings(pair: &Pair<'_>, readers: &Readers, stored: &[String]) {
+pub(super) fn strings(pair: &Pair<'_>, worker: &mut Worker, stored: &[String]) -> Result<()> {
     let mut from_an_input = vec![false; stored.len()];
     for segment in &pair.segments {
         let cells = &pair.sources[segment.source].0;
-        let (wanted, strides) = (readers.source_strings(cells), grid::strides(&cells.variable.shape));
+        let (wanted, shape) = (worker.source_strings(cells)?, &cells.variable.shape);
+        let strides =
+            grid::strides(&shape[..shape.len().saturating_sub(usize::from(cells.variable.dtype == DataType::Char))]);
         for index in grid::indices(&segment.region()) {
             let step = |(span, at): (&Span, &u64)| {
                 span.source_axis.map_or(0, |axis| (at - span.start + span.source_start) * strides[usize::from(axis)])
@@ -144,6 +147,7 @@ pub(super) fn strings(pair: &Pair<'_>, readers: &Readers, stored: &[String]) {
             pair.differs(1, &grid::unravel(at as u64, pair.shape()), None, "nothing".into(), format!("{found:?}"));
         }
     }
+    Ok(())
 }
 
 /// Boxes that each take one source cell and one chunk to compare: spread evenly over the inputs, from the first
@@ -164,7 +168,7 @@ pub(super) fn sample(pair: &Pair<'_>) -> Vec<Region> {
     };
     let Some(last) = pair.segments.len().checked_sub(1) else { return Vec::new() };
     let spread = (0..SAMPLES).map(|turn| pair.segments[turn as usize * last / (SAMPLES as usize - 1)].region());
-    let absent = pair.absent().take(SAMPLES as usize).map(|(_, covered)| covered);
+    let absent = pair.absent().take(SAMPLES as usize);
     let mut boxes: Vec<Region> = Vec::new();
     for region in spread.chain(absent).zip(0..).filter_map(|(within, seed)| around(within, seed)) {
         if !boxes.contains(&region) {

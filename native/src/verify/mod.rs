@@ -12,7 +12,6 @@ mod readers;
 mod report;
 
 use std::borrow::Cow;
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
@@ -64,11 +63,15 @@ pub fn verify(
     let threads = locations.map(|location| resources.requests_for(location)).max().unwrap_or(1);
     let room = resources.budget_bytes.saturating_sub(resources::resident_bytes() + RESERVE_BYTES);
     let mut job =
-        Job { cube, store: &store, options, readers: Readers::new(storage), threads, room, notes: Vec::new() };
+        Job { cube, store: &store, options, readers: Readers::new(storage), threads, room, sparse: Vec::new() };
     let variables = cube.variables.iter().map(|variable| job.variable(variable)).collect::<Result<Vec<_>>>()?;
 
     let sampled = cube.variables.iter().any(|variable| job.is_sampled(variable));
-    let mut notes = [job.readers.notes(), job.notes].concat();
+    let mut notes = job.readers.notes();
+    if !job.sparse.is_empty() {
+        let (arrays, extent) = (job.sparse.join(", "), if sampled { "as far as the sample shows" } else { "there" });
+        notes.push(format!("chunks are absent from {arrays}; the inputs hold only the fill value {extent}"));
+    }
     let paths = store.hierarchy.arrays.iter().map(|array| &*array.variable.path);
     let extra: Vec<&str> = paths.filter(|path| cube.variable(path).is_none()).collect();
     if !extra.is_empty() {
@@ -86,7 +89,8 @@ struct Job<'a> {
     threads: usize,
     /// The memory for blocks and threads.
     room: u64,
-    notes: Vec<String>,
+    /// The arrays that lack objects where the inputs were found to hold only the fill value.
+    sparse: Vec<String>,
 }
 
 impl Job<'_> {
@@ -96,6 +100,7 @@ impl Job<'_> {
         let Some(array) = store.hierarchy.array(&variable.path) else {
             return Ok(faulty("it is not in the store; if that is meant, leave it out with --drop-variables".into()));
         };
+        let variable = &*place::as_stored(variable, array);
         let segments = match place::segments(cube, variable, store, array, self.options.partial)? {
             Ok(segments) => segments,
             Err(fault) => return Ok(faulty(fault)),
@@ -126,20 +131,16 @@ impl Job<'_> {
         faults.extend(store.disagreement(array)?);
         if variable.dtype == DataType::String {
             match self.readers.stored_strings(store, array, &objects) {
-                Ok(strings) => compare::strings(&pair, &self.readers, &strings),
+                Ok(strings) => compare::strings(&pair, &mut Worker::new(&self.readers), &strings)?,
                 Err(cause) => faults.push(format!("a chunk of it is corrupt ({cause})")),
             }
         } else if grid::volume(pair.shape()) > 0 {
             let sample = self.is_sampled(variable);
             self.numbers(&pair, &StoreReader::new(&self.readers, store, array, objects)?, sample)?;
         }
-        let absent = pair.absent().map(|(object, _)| object).collect::<BTreeSet<_>>().len();
         let report = VariableReport { faults, ..pair.report() };
-        if absent > 0 && report.missing.count == 0 {
-            let extent = if self.is_sampled(variable) { "where they were sampled" } else { "there" };
-            let path = &variable.path;
-            self.notes
-                .push(format!("`{path}` lacks {absent} of its chunks; the inputs hold only its fill value {extent}"));
+        if report.is_ok() && pair.absent().next().is_some() {
+            self.sparse.push(variable.path.clone());
         }
         Ok(report)
     }

@@ -72,14 +72,14 @@ impl Pair<'_> {
         shared.map(|shared| grid::volume(&grid::extent(&shared))).sum()
     }
 
-    /// Each box that an input gives and that lies in an absent object, with that object's number.
-    pub(super) fn absent(&self) -> impl Iterator<Item = (u64, Region)> {
+    /// Each box that an input gives and that lies in an absent object.
+    pub(super) fn absent(&self) -> impl Iterator<Item = Region> {
         let (object, counts) = (self.array.layout.object(), self.array.object_counts());
         let any = (self.present.len() as u64) < grid::volume(counts);
         self.segments.iter().take_while(move |_| any).map(Segment::region).flat_map(move |covered| {
             grid::indices(&grid::touched(&covered, object)).filter_map(move |index| {
-                let number = Some(grid::ravel(&index, counts)).filter(|it| self.present.binary_search(it).is_err())?;
-                Some((number, grid::intersect(&covered, &grid::chunk_region(&index, object))?))
+                self.present.binary_search(&grid::ravel(&index, counts)).err()?;
+                grid::intersect(&covered, &grid::chunk_region(&index, object))
             })
         })
     }

@@ -1,5 +1,6 @@
 //! Where the inputs lie in the store, which may have more steps than they do.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 
 use anyhow::Result;
@@ -10,6 +11,18 @@ use zarrplan_core::dataset::{Attributes, DataType, Number, Storage, Values, spli
 use zarrplan_core::zarr::parse::Array;
 
 use crate::zarr_store::ZarrStore;
+
+/// `variable`, or its strings where xarray has stored its chars joined along their last axis.
+pub(super) fn as_stored<'a>(variable: &'a CubeVariable, array: &Array) -> Cow<'a, CubeVariable> {
+    if (variable.dtype, array.variable.dtype) != (DataType::Char, DataType::String) {
+        return Cow::Borrowed(variable);
+    }
+    let mut joined = CubeVariable { dtype: DataType::String, ..variable.clone() };
+    joined.dims.pop();
+    joined.shape.pop();
+    joined.segments.iter_mut().for_each(|segment| _ = segment.axes.pop());
+    Cow::Owned(joined)
+}
 
 /// The segments of `variable` in the indices of `array`, or the fault that keeps the two from being compared.
 pub(super) fn segments(

@@ -5,9 +5,9 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use anyhow::{Context, Result, anyhow};
-use zarrplan_core::dataset::{Dataset, Format, Values};
+use zarrplan_core::dataset::{DataType, Dataset, Format, Values, Variable};
 use zarrplan_core::filter::Decoder;
-use zarrplan_core::read::Cells;
+use zarrplan_core::read::{Cells, ReadError};
 use zarrplan_core::zarr::parse::{Array, TextLayout};
 
 use crate::inputs::{self, Reference};
@@ -56,12 +56,6 @@ impl Readers {
         None
     }
 
-    /// A source's strings, in C order.
-    pub(super) fn source_strings(&self, cells: &Cells<'_>) -> Vec<String> {
-        let own = || cells.variable.values.as_deref().map(Values::strings).unwrap_or_default().to_vec();
-        self.by_reference(cells, |reference| reference.strings(cells)).unwrap_or_else(own)
-    }
-
     /// The strings of one of the store's arrays, in C order.
     pub(super) fn stored_strings(&self, store: &ZarrStore, array: &Array, objects: &[Object]) -> Result<Vec<String>> {
         if let (Some(TextLayout::Vlen), Ok(reader)) = (array.text, reference::Reader::new(store, array)) {
@@ -86,8 +80,21 @@ impl Worker {
         Self { readers: Arc::clone(readers), decoder: inputs::decoder(), cell: Vec::new() }
     }
 
+    /// A source's strings, in C order. Chars are joined along their last axis, as xarray joins them.
+    pub(super) fn source_strings(&mut self, cells: &Cells<'_>) -> Result<Vec<String>> {
+        let Variable { dtype, shape, values, .. } = cells.variable;
+        if *dtype == DataType::String {
+            let own = || values.as_deref().map(Values::strings).unwrap_or_default().to_vec();
+            return Ok(self.readers.by_reference(cells, |reference| reference.strings(cells)).unwrap_or_else(own));
+        }
+        let chars =
+            cells.values(&mut |cell, out| self.source_cell(cells, cell).map(|read| out.copy_from_slice(read)))?;
+        let join = |row| String::from_utf8_lossy(row).trim_end_matches('\0').to_owned();
+        Ok(chars.bytes().chunks(shape.last().map_or(1, |len| (*len).max(1) as usize)).map(join).collect())
+    }
+
     /// One decoded cell of a source.
-    pub(super) fn source_cell(&mut self, cells: &Cells<'_>, cell: &[u64]) -> Result<&[u8]> {
+    pub(super) fn source_cell(&mut self, cells: &Cells<'_>, cell: &[u64]) -> Result<&[u8], ReadError> {
         let Self { readers, decoder, cell: out } = self;
         out.resize(cells.bytes() as usize, 0);
         if cells.is_delegated() {
