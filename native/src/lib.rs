@@ -2,6 +2,7 @@
 
 pub mod cli;
 pub mod inputs;
+mod manifest_output;
 pub mod resources;
 pub mod storage;
 pub mod timing;

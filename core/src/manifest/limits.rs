@@ -15,6 +15,12 @@ pub const VALUE_BYTES: usize = 512 << 20;
 pub const KEPT_BYTES: u64 = 16 << 30;
 /// Files in a Parquet folder.
 pub const PARQUET_FILES: u64 = 1_000_000;
+/// Bytes of chunks that are re-encoded and inlined because Zarr cannot express how they are stored.
+pub const REENCODED_BYTES: u64 = 64 * MIB;
+/// Bytes that are decoded to that end.
+pub const REDECODED_BYTES: u64 = 512 * MIB;
+/// Bytes of chunks that are inlined because they are small.
+pub const SMALL_CHUNK_BYTES: u64 = 4 << 30;
 /// Compressed input may always expand to this many bytes.
 pub const FREE_EXPANSION: u64 = 256 * MIB;
 /// Past that, it may expand by this factor. References compress about 10 to 1, and deflate can reach 1,000 to 1.

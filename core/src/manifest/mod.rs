@@ -9,19 +9,24 @@
 //! A reference costs 32 bytes in memory: its key is a number in its array's grid, and each path is held once.
 
 mod builder;
+mod check;
+mod dataset;
 mod findings;
 mod generate;
 mod json;
 pub mod limits;
+mod make;
 mod parquet;
 mod table;
 mod template;
 
 use std::io;
 
+pub use check::change;
 pub use findings::{Finding, Kind};
 use indexmap::IndexMap;
 pub use json::{looks_like_json, read_json};
+pub use make::{MakeError, Options, SmallChunks, Sources};
 pub use table::{ByFile, LookupError, Row, Target};
 
 pub use self::parquet::{PARQUET_METADATA, read_parquet};
@@ -111,6 +116,11 @@ impl Manifest {
     /// The references to chunks, inlined ones included.
     pub fn references(&self) -> u64 {
         self.arrays.iter().map(|array| array.chunks.refs.len() as u64).sum()
+    }
+
+    /// The chunks that it holds itself.
+    pub fn inlined(&self) -> u64 {
+        self.arrays.iter().flat_map(|it| &it.chunks.refs).filter(|it| it.file == ChunkRef::EMBEDDED).count() as u64
     }
 
     /// The array at `path`.

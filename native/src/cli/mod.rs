@@ -5,6 +5,7 @@
 mod bench;
 mod inspect;
 mod inspect_text;
+mod manifest;
 mod plan;
 mod plan_text;
 pub mod recipe_flags;
@@ -35,6 +36,8 @@ enum Command {
     Bench(bench::Args),
     /// Show what files, a manifest or a store hold, and every way in which they disagree
     Inspect(inspect::Args),
+    /// Write a kerchunk manifest, through which Zarr readers use NetCDF files in place
+    Manifest(manifest::Args),
     /// Show the cores, memory and scratch space that a run would use
     Resources(resources::Args),
     /// Serve the chunk calculator and manifest inspector to your browser, or export them as a static site
@@ -63,6 +66,7 @@ fn run(command: Command) -> anyhow::Result<()> {
         Command::Plan(args) => plan::run(args),
         Command::Bench(args) => bench::run(args),
         Command::Inspect(args) => inspect::run(args),
+        Command::Manifest(args) => manifest::run(args),
         Command::Resources(args) => resources::run(args),
         Command::Serve(args) => serve::run(args),
     }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use zarrplan_core::combine::Contents;
 use zarrplan_core::dataset::{Dataset, Values, Variable};
+use zarrplan_core::manifest::{SmallChunks, Sources};
 use zarrplan_core::read::{Cells, ReadCell, ReadError};
 use zarrplan_core::source::{Open, ReadAt};
 
@@ -49,6 +50,18 @@ impl Contents for Reader<'_> {
 
     fn digests(&self, wanted: &[(&Dataset, &Variable)]) -> Result<Vec<u128>, ReadError> {
         self.each(wanted, |cells, read| cells.digest(read))
+    }
+}
+
+impl Open for Reader<'_> {
+    fn open(&self, location: &str) -> io::Result<Arc<dyn ReadAt>> {
+        self.storage.open(location)
+    }
+}
+
+impl Sources for Reader<'_> {
+    fn small_chunks(&self, wanted: &[SmallChunks]) -> io::Result<Vec<Vec<u8>>> {
+        concurrently(wanted, self.threads, |chunks| chunks.fetch(self))
     }
 }
 

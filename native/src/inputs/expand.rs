@@ -148,7 +148,8 @@ impl Expansion<'_> {
     }
 }
 
-fn has_data_ending(location: &str) -> bool {
+/// Whether its name says that it is NetCDF or HDF5.
+pub fn has_data_ending(location: &str) -> bool {
     location.rsplit_once('.').is_some_and(|(_, ending)| DATA_ENDINGS.iter().any(|it| ending.eq_ignore_ascii_case(it)))
 }
 

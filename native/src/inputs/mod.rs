@@ -3,6 +3,7 @@
 mod codecs;
 mod contents;
 mod expand;
+pub mod manifests;
 mod netcdf;
 mod reference;
 mod share;
@@ -13,7 +14,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail};
 pub use codecs::decoder;
 pub use contents::Reader;
-pub use expand::expand;
+pub use expand::{expand, has_data_ending};
 pub use reference::Reference;
 use share::Shared;
 use zarrplan_core::combine::{self, Contents};
@@ -35,7 +36,8 @@ pub fn load_cube(
 ) -> Result<Cube> {
     let mut notes = Vec::new();
     let locations = expand(args, storage, &mut notes)?;
-    let datasets = scan(&locations, storage, resources)?;
+    let mut datasets = scan(&locations, storage, resources)?;
+    manifests::refuse_rewritten(&mut datasets, storage, resources)?;
     let reader = Reader::new(storage, concurrency(&locations, resources));
     let mut cube = combine::combine(datasets, options, &reader)?;
     cube.notes.splice(..0, notes);
@@ -98,15 +100,18 @@ fn read(location: &str, storage: &Storage, requests: usize) -> Result<Vec<Datase
         Err(error) => return read_folder(location, storage, requests)?.ok_or(error.into()),
     };
     let options = if storage::is_remote(location) { header::Options::REMOTE } else { header::Options::default() };
-    match with_decoder(|decoder| header::scan(location, file.clone(), source, options, decoder)) {
+    match with_decoder(|decoder| header::scan(location, file.clone(), source.clone(), options, decoder)) {
         Ok(dataset) => Ok(vec![with_other_files(dataset, storage)?]),
         Err(ScanError { fault: Fault::Declined(feature), .. }) => Ok(vec![netcdf::describe(file, &feature)?]),
-        Err(error) => Err(error.into()),
+        Err(error) => manifests::open_file(&source, &file, storage)?.ok_or(error)?.into_datasets(storage),
     }
 }
 
 /// Reads an input that is a folder, if it is one of a kind that is known.
 fn read_folder(location: &str, storage: &Storage, requests: usize) -> Result<Option<Vec<Dataset>>> {
+    if let Some(opened) = manifests::open_folder(location, storage)? {
+        return opened.into_datasets(storage).map(Some);
+    }
     if let Some(store) = ZarrStore::open(storage, location, requests)? {
         return Ok(Some(vec![store.dataset(&|_| true)?]));
     }

@@ -1,0 +1,212 @@
+//! Makes a manifest of a cube: right, or refused.
+//!
+//! Coordinates, times and strings are inlined. Every other variable is pointed to, for which its files must agree.
+
+mod array;
+mod encode;
+mod fit;
+mod point;
+
+use std::collections::HashMap;
+use std::io;
+use std::ops::Range;
+
+use indexmap::IndexSet;
+
+use super::builder::Builder;
+use super::{Form, Manifest, Problem, limits};
+use crate::combine::Contents;
+use crate::cube::{Cube, GatherError};
+use crate::dataset::{ChunkRef, Dataset, Format, SourceFile};
+use crate::filter::Decoder;
+use crate::read::ReadError;
+use crate::source::Open;
+use crate::zarr::ZarrFormat;
+use crate::zarr::metadata::{self, ArraySpec, NameError, Pipeline};
+
+/// Reading through a gap of up to this many bytes is cheaper than another read.
+const GAP_BYTES: u64 = 16 << 10;
+
+/// How to make a manifest.
+#[derive(Clone, Copy)]
+pub struct Options<'a> {
+    /// Chunks of fewer stored bytes than this are copied into the manifest.
+    pub inline_threshold: u64,
+    /// What the manifest is to say about a source: above all, its URL.
+    pub relocate: &'a dyn Fn(&SourceFile) -> SourceFile,
+}
+
+impl Options<'_> {
+    /// The usual [`Self::inline_threshold`], which is kerchunk's.
+    pub const INLINE_THRESHOLD: u64 = 500;
+}
+
+impl Default for Options<'_> {
+    fn default() -> Self {
+        Self { inline_threshold: Self::INLINE_THRESHOLD, relocate: &SourceFile::clone }
+    }
+}
+
+/// Reads what is to be inlined.
+pub trait Sources: Contents + Open {
+    /// [`SmallChunks::fetch`] of each file. They may be read in parallel.
+    fn small_chunks(&self, wanted: &[SmallChunks]) -> io::Result<Vec<Vec<u8>>> {
+        wanted.iter().map(|chunks| chunks.fetch(self)).collect()
+    }
+}
+
+/// The chunks to inline from one file.
+#[derive(Debug, Default)]
+pub struct SmallChunks {
+    location: String,
+    /// Their bytes, in order, each with the positions of its array and of its reference there.
+    ranges: Vec<(Range<u64>, usize, usize)>,
+}
+
+impl SmallChunks {
+    /// Their bytes, one after another.
+    pub fn fetch(&self, files: &(impl Open + ?Sized)) -> io::Result<Vec<u8>> {
+        let (file, mut all, mut read) = (files.open(&self.location)?, Vec::new(), Vec::new());
+        let runs = self.ranges.chunk_by(|(a, ..), (b, ..)| b.start >= a.end && b.start - a.end <= GAP_BYTES);
+        for run in runs.flat_map(|run| run.chunks(256)) {
+            let (start, end) = (run[0].0.start, run[run.len() - 1].0.end);
+            read.resize((end - start) as usize, 0);
+            let named = |cause: io::Error| io::Error::new(cause.kind(), format!("{}: {cause}", self.location));
+            file.read_at(start, &mut read).map_err(named)?;
+            run.iter().for_each(|(it, ..)| all.extend(&read[(it.start - start) as usize..(it.end - start) as usize]));
+        }
+        Ok(all)
+    }
+}
+
+/// Why a manifest cannot be made.
+#[derive(Debug, thiserror::Error)]
+pub enum MakeError {
+    /// Zarr readers would get wrong values.
+    #[error(
+        "`{variable}` cannot be in a manifest: {reason}; \
+         use `zarrplan convert`, which has no such limit, or leave it out with --drop-variables {variable}"
+    )]
+    #[expect(missing_docs)]
+    Refused { variable: String, reason: String },
+    /// An input is a Zarr store.
+    #[error("{0} is a Zarr store, which needs no manifest; to join it with other inputs, use `zarrplan convert`")]
+    Store(String),
+    /// A name cannot be a key.
+    #[error(transparent)]
+    Name(#[from] NameError),
+    /// Data to be inlined could not be read.
+    #[error(transparent)]
+    Gather(#[from] GatherError),
+    /// Chunks to be inlined could not be read.
+    #[error(transparent)]
+    Io(#[from] io::Error),
+    /// The result would pass a limit.
+    #[error("the manifest cannot be made: {0}")]
+    Manifest(#[from] Problem),
+}
+
+impl From<ReadError> for MakeError {
+    fn from(error: ReadError) -> Self {
+        Self::Gather(error.into())
+    }
+}
+
+struct Maker<'a> {
+    cube: &'a Cube,
+    options: Options<'a>,
+    sources: &'a dyn Sources,
+    decoder: Decoder,
+    builder: Builder,
+    /// The files that references name until they are handed to the builder, and whether each was scanned just now.
+    files: IndexSet<(&'a SourceFile, bool)>,
+    /// What is left of [`limits::REDECODED_BYTES`] and [`limits::REENCODED_BYTES`].
+    room: (u64, u64),
+}
+
+impl Manifest {
+    /// A manifest that reads as `cube` does.
+    pub fn from_cube(name: &str, cube: &Cube, options: Options, sources: &dyn Sources) -> Result<Self, MakeError> {
+        if let Some(store) = cube.datasets.iter().find(|dataset| matches!(dataset.format, Format::Zarr(_))) {
+            return Err(MakeError::Store(store.name.clone()));
+        }
+        metadata::check_names(&cube.groups, &cube.variables, false)?;
+        let room = (limits::REDECODED_BYTES, limits::REENCODED_BYTES);
+        let (decoder, builder, files) = Default::default();
+        let mut maker = Maker { cube, options, sources, decoder, builder, files, room };
+        let mut arrays = cube.variables.iter().map(|it| maker.array(it)).collect::<Result<Vec<_>, _>>()?;
+        maker.inline_small(&mut arrays)?;
+
+        let Maker { mut builder, files, .. } = maker;
+        let specs = cube.variables.iter().zip(&arrays).map(|(variable, made)| ArraySpec {
+            variable,
+            layout: &made.layout,
+            pipeline: Pipeline::Stored(&made.encoding),
+        });
+        for (key, document) in metadata::documents(ZarrFormat::V2, &cube.groups, &specs.collect::<Vec<_>>()) {
+            builder.add_bytes(&key, document.to_string().as_bytes())?;
+        }
+        let positions: HashMap<_, _> = builder.grids().into_iter().map(|(path, _)| path).zip(0..).collect();
+        let files: Vec<SourceFile> = files.iter().map(|(file, _)| (options.relocate)(file)).collect();
+        for (variable, made) in cube.variables.iter().zip(arrays) {
+            let Some(&position) = positions.get(&variable.path) else { continue };
+            for chunk in made.refs {
+                let placed = match files.get(chunk.file as usize) {
+                    Some(file) => builder.range(file.location.as_bytes(), chunk.offset, chunk.len)?,
+                    None => chunk,
+                };
+                builder.push(position, ChunkRef { number: chunk.number, ..placed })?;
+            }
+        }
+        let manifest = builder.finish(name, Form::Json1, files)?;
+        match manifest.flaws.first() {
+            Some(flaw) => Err(Problem::Invalid(flaw.message.clone()).into()),
+            None => Ok(manifest),
+        }
+    }
+}
+
+impl<'a> Maker<'a> {
+    /// Takes bytes out of the allowance for re-encoding, if they are there.
+    fn afford(&mut self, decoded: u64, encoded: u64) -> bool {
+        self.room.0.checked_sub(decoded).zip(self.room.1.checked_sub(encoded)).map(|room| self.room = room).is_some()
+    }
+
+    /// A reference, not yet numbered, into one of the files of `dataset`.
+    fn reference(&mut self, dataset: &'a Dataset, file: u32, offset: u64, len: u64) -> ChunkRef {
+        let file = self.files.insert_full((&dataset.files[file as usize], dataset.format != Format::Manifest)).0 as u32;
+        ChunkRef { number: 0, offset, len, file, filter_mask: 0 }
+    }
+
+    /// Copies small chunks in. What an input manifest points to is left alone: it need not be within reach.
+    fn inline_small(&mut self, arrays: &mut [array::Made]) -> Result<(), MakeError> {
+        let file = |(file, _): &(&SourceFile, _)| SmallChunks { location: file.location.clone(), ranges: Vec::new() };
+        let mut wanted: Vec<SmallChunks> = self.files.iter().map(file).collect();
+        for (array, made) in arrays.iter().enumerate() {
+            for (at, chunk) in made.refs.iter().enumerate().filter(|(_, it)| it.len < self.options.inline_threshold) {
+                if let Some((_, true)) = self.files.get_index(chunk.file as usize) {
+                    wanted[chunk.file as usize].ranges.push((chunk.offset..chunk.offset + chunk.len, array, at));
+                }
+            }
+        }
+        wanted.retain(|file| !file.ranges.is_empty());
+        wanted.iter_mut().for_each(|file| file.ranges.sort_by_key(|(range, ..)| range.start));
+        let ranges = wanted.iter().flat_map(|file| &file.ranges);
+        if ranges.map(|(range, ..)| range.end - range.start).fold(0, u64::saturating_add) > limits::SMALL_CHUNK_BYTES {
+            let limit = crate::size::ByteSize(limits::SMALL_CHUNK_BYTES);
+            return Err(
+                io::Error::other(format!("more than {limit} would be inlined; lower --inline-threshold")).into()
+            );
+        }
+        for (file, bytes) in wanted.iter().zip(self.sources.small_chunks(&wanted)?) {
+            let mut rest = &bytes[..];
+            for (_, array, at) in &file.ranges {
+                let chunk = &mut arrays[*array].refs[*at];
+                let own;
+                (own, rest) = rest.split_at(chunk.len as usize);
+                *chunk = ChunkRef { number: chunk.number, ..self.builder.embed(own)? };
+            }
+        }
+        Ok(())
+    }
+}
