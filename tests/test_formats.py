@@ -2,7 +2,6 @@
 
 import ctypes
 import struct
-from pathlib import Path
 
 import h5py
 import hdf5plugin
@@ -10,6 +9,7 @@ import netCDF4
 import numpy as np
 import pytest
 import zarr
+
 from conftest import refused, write_netcdf, zarrplan, zarrplan_json
 
 
@@ -357,5 +357,13 @@ def test_a_file_with_shared_messages_is_described_by_libnetcdf(tmp_path):
     ],
 )
 def test_other_files_are_refused_as_what_they_are(tmp_path, content, word):
-    Path(tmp_path / "a.nc").write_bytes(content)
+    (tmp_path / "a.nc").write_bytes(content)
     refused("inspect", tmp_path / "a.nc", naming=["a.nc", word])
+
+
+def test_a_small_file_cannot_claim_all_memory(tmp_path):
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        file.create_dataset("x", (10**12,), "f8", chunks=(1000,)).make_scale()
+        file.create_dataset("names", (10**12,), h5py.string_dtype(), chunks=(1000,))
+    found = zarrplan_json("inspect", tmp_path / "a.h5")["findings"]
+    assert {finding["variable"] for finding in found if finding["kind"] == "unsupported"} == {"x", "names"}

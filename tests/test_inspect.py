@@ -6,6 +6,7 @@ import shutil
 import numpy as np
 import pytest
 import zarr
+
 from conftest import refused, strict_json, write_netcdf, zarrplan, zarrplan_json
 
 

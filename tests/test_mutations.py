@@ -9,6 +9,7 @@ import struct
 import h5py
 import numpy as np
 import pytest
+
 from conftest import write_netcdf, zarrplan
 
 # `ZARRPLAN_MUTANTS=20000 pytest tests/test_mutations.py` searches harder.
@@ -94,7 +95,9 @@ def test_mutants_never_crash_the_scan(tmp_path, write, form):
         start, end = chance.choice(blocks) if blocks and number % 4 else (None, None)
         for _ in range(chance.choice([1, 1, 2, 5])):
             at = chance.randrange(start + 4, end) if start else chance.choice(used)
-            patch = chance.choice([chance.randbytes(1), bytes([chance.randrange(9)]), b"\x7f", b"\xff" * 4, b"\xff" * 8])
+            patch = chance.choice(
+                [chance.randbytes(1), bytes([chance.randrange(9)]), b"\x7f", b"\xff" * 4, b"\xff" * 8]
+            )
             data[at : at + len(patch)] = patch
         if start:
             data[end : end + 4] = struct.pack("<I", lookup3(bytes(data[start:end])))

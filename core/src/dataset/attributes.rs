@@ -1,6 +1,7 @@
 //! Attributes of variables and groups, in their stored order and with their stored types.
 
 use std::fmt;
+use std::sync::Arc;
 
 use super::{DataType, Number};
 
@@ -40,9 +41,9 @@ impl fmt::Display for Attribute {
     }
 }
 
-/// Named attributes.
+/// Named attributes. Each is behind an `Arc`, as files often differ in a single one, such as `history`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Attributes(Vec<(String, Attribute)>);
+pub struct Attributes(Vec<Arc<(String, Attribute)>>);
 
 impl Attributes {
     /// The attribute called `name`.
@@ -73,26 +74,35 @@ impl Attributes {
 
     /// Replaces an attribute where it stands, or adds it at the end.
     pub fn set(&mut self, name: &str, value: impl Into<Attribute>) {
-        match self.0.iter_mut().find(|(key, _)| key == name) {
-            Some(entry) => entry.1 = value.into(),
-            None => self.0.push((name.to_owned(), value.into())),
+        let new = Arc::new((name.to_owned(), value.into()));
+        match self.0.iter_mut().find(|entry| entry.0 == name) {
+            Some(entry) => *entry = new,
+            None => self.0.push(new),
         }
     }
 
     /// Takes an attribute out.
     pub fn remove(&mut self, name: &str) -> Option<Attribute> {
-        let at = self.0.iter().position(|(key, _)| key == name)?;
-        Some(self.0.remove(at).1)
+        let at = self.0.iter().position(|entry| entry.0 == name)?;
+        Some(Arc::unwrap_or_clone(self.0.remove(at)).1)
     }
 
     /// Names and values, in order.
     pub fn iter(&self) -> impl Iterator<Item = (&str, &Attribute)> {
-        self.0.iter().map(|(key, value)| (key.as_str(), value))
+        self.0.iter().map(|entry| (entry.0.as_str(), &entry.1))
+    }
+
+    /// The entries, for swapping with equal ones that are held elsewhere.
+    pub fn entries_mut(&mut self) -> &mut [Arc<(String, Attribute)>] {
+        &mut self.0
     }
 }
 
 impl FromIterator<(String, Attribute)> for Attributes {
     fn from_iter<I: IntoIterator<Item = (String, Attribute)>>(entries: I) -> Self {
-        Self(entries.into_iter().collect())
+        // Collecting in place would keep the far larger buffer of the entries.
+        let mut shared = Vec::new();
+        shared.extend(entries.into_iter().map(Arc::new));
+        Self(shared)
     }
 }

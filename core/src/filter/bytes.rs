@@ -34,11 +34,18 @@ fn weave4(planes: [&[u8]; 4], to: &mut [[u8; 4]]) {
     }
 }
 
+/// The compiler vectorises no more than four planes at once, so each half is woven in a buffer that stays in cache.
 #[multiversion(targets("x86_64+avx2"))]
 fn weave8(planes: [&[u8]; 8], to: &mut [[u8; 8]]) {
-    let planes = planes.map(|plane| &plane[..to.len()]);
-    for (at, to) in to.iter_mut().enumerate() {
-        *to = planes.map(|plane| plane[at]);
+    const BLOCK: usize = 1024;
+    let (mut low, mut high) = ([[0; 4]; BLOCK], [[0; 4]; BLOCK]);
+    for (block, to) in to.chunks_mut(BLOCK).enumerate() {
+        let from = |first: usize| std::array::from_fn(|plane| &planes[first + plane][block * BLOCK..]);
+        weave4(from(0), &mut low);
+        weave4(from(4), &mut high);
+        for ((to, low), high) in to.iter_mut().zip(&low).zip(&high) {
+            *to = (u64::from(u32::from_le_bytes(*low)) | u64::from(u32::from_le_bytes(*high)) << 32).to_le_bytes();
+        }
     }
 }
 

@@ -35,13 +35,13 @@ fn encode(filter: &Filter, bytes: &[u8]) -> Vec<u8> {
 #[test]
 fn any_pipeline_gives_back_its_elements() {
     let (mut random, mut decoder) = (fastrand::Rng::with_seed(1), Decoder::default());
-    for _ in 0..600 {
+    for _ in 0..300 {
         let dtype = random.choice([DataType::UInt8, DataType::Int16, DataType::Float32, DataType::Float64]).unwrap();
-        let (size, count, big_endian) = (dtype.size(), random.usize(1..200), random.bool());
+        let (size, count, big_endian) = (dtype.size(), random.usize(1..1500), random.bool());
         let field = (random.u8(..4) == 0).then(|| Field { record_size: size + 3, offset: random.usize(..=3), size });
         let record_size = field.map_or(size, |field| field.record_size);
         let records: Vec<u8> = (0..count * record_size).map(|_| random.u8(..8)).collect();
-        let mut expected = Vec::new();
+        let mut expected = Vec::<u8>::new();
         for record in records.chunks(record_size) {
             let element = record[field.map_or(0, |field| field.offset)..][..size].iter();
             if big_endian { expected.extend(element.rev()) } else { expected.extend(element) }

@@ -1,7 +1,6 @@
 //! Joins the inputs as `convert` would. Each refusal becomes a finding, and its cure is applied to reach the next.
 
 use std::collections::HashMap;
-use std::sync::Arc;
 
 use indexmap::IndexMap;
 
@@ -10,7 +9,7 @@ use crate::cf::packing::Packing;
 use crate::cf::time::{self, TimeUnits};
 use crate::combine::{self, CombineError, Contents, OnOverlap, Options};
 use crate::cube::{Cube, CubeVariable};
-use crate::dataset::{Dataset, Values};
+use crate::dataset::Dataset;
 use crate::grid;
 
 /// Each try joins all inputs again, so their number is bounded.
@@ -77,7 +76,7 @@ fn cure<'a>(error: &'a CombineError, options: &mut Options) -> (Kind, Option<&'a
 
 /// The inputs grouped by the values of the variable at `path`, or by its shape where those are not loaded.
 fn grids(datasets: &[Dataset], path: &str) -> Vec<Variant> {
-    let mut cases: IndexMap<(Option<&Arc<Values>>, &[u64]), (String, Vec<&Dataset>)> = IndexMap::new();
+    let mut cases: IndexMap<_, (String, Vec<&Dataset>)> = IndexMap::new();
     for (dataset, variable) in datasets.iter().filter_map(|it| Some((it, it.variable(path)?))) {
         let values = variable.values.as_ref().filter(|_| variable.is_coordinate());
         let show = || match values.and_then(|values| summary::range(values, &variable.attrs)) {

@@ -8,7 +8,7 @@ use super::error::Result;
 use crate::dataset::{Dataset, Storage, Variable, split_path};
 use crate::filter::Decoder;
 use crate::read::Cells;
-use crate::size::MIB;
+use crate::size::{ByteSize, MIB};
 use crate::source::ReadAt;
 
 /// Times and bounds that are no coordinates are loaded up to this size.
@@ -33,16 +33,23 @@ pub fn wants_values(variables: &[Variable]) -> Vec<bool> {
     variables.iter().map(wanted).collect()
 }
 
-/// Fills in the values of the `wanted` variables. One that claims far more than the file could hold stays unloaded.
+/// Fills in the values of the `wanted` variables. One that claims far more than the file could hold is refused.
 pub(super) fn load(cache: &Arc<Cache>, dataset: &mut Dataset, wanted: &[bool], decoder: &mut Decoder) -> Result<()> {
     let source: Arc<dyn ReadAt> = cache.clone();
     for at in (0..wanted.len()).filter(|&at| wanted[at]) {
         let variable = &dataset.variables[at];
-        let readable = matches!(variable.storage, Storage::Flat { .. } | Storage::Chunked(_));
+        if !matches!(variable.storage, Storage::Flat { .. } | Storage::Chunked(_)) {
+            continue;
+        }
         let cells = Cells::new(dataset, variable);
-        if readable && cache.afford(variable.bytes().saturating_add(cells.bytes())) {
+        let needed = variable.bytes().saturating_add(cells.bytes());
+        if cache.afford(needed) {
             let values = cells.values(&mut |cell, out| cells.read(cell, &source, decoder, out))?;
             dataset.variables[at].values = Some(Arc::new(values));
+        } else {
+            let reason =
+                format!("must be held in memory, and claims {}, far more than its file holds", ByteSize(needed));
+            dataset.variables[at].storage = Storage::Unsupported(reason);
         }
     }
     Ok(())

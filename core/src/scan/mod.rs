@@ -65,10 +65,17 @@ pub fn scan(
         Kind::Hdf5(base) => hdf5::read(&cache, base, options, &mut dataset, decoder),
         other => Err(Fault::Foreign(other)),
     });
-    match scanned {
+    match scanned.and_then(|()| refuse_repeated_names(&dataset)) {
         Ok(()) => Ok(dataset),
         Err(fault) => Err(ScanError { file: dataset.name, fault }),
     }
+}
+
+fn refuse_repeated_names(dataset: &Dataset) -> Result<(), Fault> {
+    let mut paths: Vec<&str> = dataset.variables.iter().map(|variable| &*variable.path).collect();
+    paths.sort_unstable();
+    let repeated = paths.windows(2).find(|pair| pair[0] == pair[1]);
+    repeated.map_or(Ok(()), |pair| Err(error::damaged(format!("two variables are called `{}`", pair[0]))))
 }
 
 /// Text as C leaves it in a file: NULs dropped, and bytes that are not UTF-8 replaced.

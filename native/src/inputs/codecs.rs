@@ -20,12 +20,9 @@ impl Codecs for Fast {
     }
 
     fn gzip(&mut self, stored: &[u8], out: &mut [u8]) -> Result<usize, FilterError> {
-        let len = self.deflate.get_or_insert_default().gzip_decompress(stored, out);
-        // libdeflate stops after the first member. The stream ends with the length of its last.
-        match len {
-            Ok(len) if len == out.len() || stored.ends_with(&(len as u32).to_le_bytes()) && 2 * len > out.len() => {
-                Ok(len)
-            }
+        // libdeflate stops after the first member, which is all there is only if it fills the chunk.
+        match self.deflate.get_or_insert_default().gzip_decompress(stored, out) {
+            Ok(len) if len == out.len() => Ok(len),
             _ => Portable.gzip(stored, out),
         }
     }

@@ -5,7 +5,7 @@ use std::hash::{Hash, Hasher};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use xxhash_rust::xxh3::Xxh3Default;
-use zarrplan_core::dataset::{Attributes, Dataset, Storage, Values};
+use zarrplan_core::dataset::{Attribute, Attributes, Dataset, Storage, Values};
 use zarrplan_core::filter::Encoding;
 
 /// Every distinct part seen so far.
@@ -14,6 +14,7 @@ pub(super) struct Shared {
     paths: Pool<str>,
     dims: Pool<[String]>,
     attrs: Pool<Attributes>,
+    entries: Pool<(String, Attribute)>,
     encodings: Pool<Encoding>,
     values: Pool<Values>,
 }
@@ -23,17 +24,22 @@ impl Shared {
     pub(super) fn adopt(&self, dataset: &mut Dataset) {
         dataset.groups.shrink_to_fit();
         dataset.variables.shrink_to_fit();
-        dataset.groups.iter_mut().for_each(|group| self.attrs.share(&mut group.attrs));
+        dataset.groups.iter_mut().for_each(|group| self.share_attrs(&mut group.attrs));
         for variable in &mut dataset.variables {
             self.paths.share(&mut variable.path);
             self.dims.share(&mut variable.dims);
-            self.attrs.share(&mut variable.attrs);
+            self.share_attrs(&mut variable.attrs);
             self.encodings.share(&mut variable.encoding);
             variable.values.iter_mut().for_each(|values| self.values.share(values));
             if let Storage::Chunked(chunks) = &mut variable.storage {
                 chunks.refs.shrink_to_fit();
             }
         }
+    }
+
+    fn share_attrs(&self, attrs: &mut Arc<Attributes>) {
+        Arc::make_mut(attrs).entries_mut().iter_mut().for_each(|entry| self.entries.share(entry));
+        self.attrs.share(attrs);
     }
 }
 

@@ -1,5 +1,7 @@
 //! The members of a group, from an old symbol table or from link messages, in the order that libnetcdf lists them.
 
+use std::collections::btree_map::{BTreeMap, Entry};
+
 use hdf5_reader::StorageBuffer;
 use hdf5_reader::btree_v1::collect_btree_v1_leaves_storage;
 use hdf5_reader::io::Cursor;
@@ -79,25 +81,36 @@ impl Names {
     }
 }
 
-/// The address that a soft link in the group at `group` leads to, if it leads anywhere in this file.
-pub(super) fn resolve(file: &File<'_>, group: u64, path: &str) -> Result<Option<u64>> {
-    follow(file, group, path, &mut { MAX_SOFT_LINKS })
-}
+/// Follows soft links, reading each group on their way once.
+#[derive(Default)]
+pub(super) struct Resolver(BTreeMap<u64, BTreeMap<String, LinkTarget>>);
 
-fn follow(file: &File<'_>, group: u64, path: &str, links_left: &mut u32) -> Result<Option<u64>> {
-    let mut at = if path.starts_with('/') { file.root } else { group };
-    for name in path.split('/').filter(|name| !matches!(*name, "" | ".")) {
-        let link = read(file, &Header::read(file, at)?)?.into_iter().find(|link| link.name == name);
-        let next = match link.map(|link| link.target) {
-            Some(LinkTarget::Hard { address }) => Some(address),
-            Some(LinkTarget::Soft { path }) if *links_left > 0 => {
-                *links_left -= 1;
-                follow(file, at, &path, links_left)?
-            }
-            _ => None,
-        };
-        let Some(next) = next else { return Ok(None) };
-        at = next;
+impl Resolver {
+    /// The address that a soft link in the group at `group` leads to, if it leads anywhere in this file.
+    pub(super) fn resolve(&mut self, file: &File<'_>, group: u64, path: &str) -> Result<Option<u64>> {
+        self.follow(file, group, path, &mut { MAX_SOFT_LINKS })
     }
-    Ok(Some(at))
+
+    fn follow(&mut self, file: &File<'_>, group: u64, path: &str, links_left: &mut u32) -> Result<Option<u64>> {
+        file.cache.spend(path.len() as u64)?;
+        let mut at = if path.starts_with('/') { file.root } else { group };
+        for name in path.split('/').filter(|name| !matches!(*name, "" | ".")) {
+            let members = match self.0.entry(at) {
+                Entry::Occupied(known) => known.into_mut(),
+                Entry::Vacant(new) => new
+                    .insert(read(file, &Header::read(file, at)?)?.into_iter().map(|it| (it.name, it.target)).collect()),
+            };
+            let next = match members.get(name).cloned() {
+                Some(LinkTarget::Hard { address }) => Some(address),
+                Some(LinkTarget::Soft { path }) if *links_left > 0 => {
+                    *links_left -= 1;
+                    self.follow(file, at, &path, links_left)?
+                }
+                _ => None,
+            };
+            let Some(next) = next else { return Ok(None) };
+            at = next;
+        }
+        Ok(Some(at))
+    }
 }

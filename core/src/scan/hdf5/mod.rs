@@ -27,6 +27,7 @@ use datatype::Class;
 use file::File;
 use header::{Header, message};
 use layout::Layout;
+use links::Resolver;
 use variables::Part;
 
 const MAX_GROUP_DEPTH: usize = 100;
@@ -41,7 +42,14 @@ pub(super) fn read(
     decoder: &mut Decoder,
 ) -> Result<()> {
     let file = &File::open(cache, base)?;
-    let mut walk = Walk { file, dataset, arrays: Vec::new(), children_first: Vec::new(), links: Vec::new() };
+    let mut walk = Walk {
+        file,
+        dataset,
+        arrays: Vec::new(),
+        children_first: Vec::new(),
+        links: Vec::new(),
+        resolver: Resolver::default(),
+    };
     walk.group(String::new(), &Header::read(file, file.root)?, &mut vec![file.root])?;
     let Walk { mut arrays, children_first, links, .. } = walk;
     let all_axes = dimensions::assign(&arrays, children_first.into_iter());
@@ -50,6 +58,7 @@ pub(super) fn read(
     let mut parts = Vec::with_capacity(arrays.len());
     for ((array, axes), attrs) in arrays.iter().zip(&all_axes).zip(all_attrs).filter(|it| !it.0.0.is_bare_dimension()) {
         let own = Part::all(array);
+        cache.spend(8 * own.len() as u64 * attrs.iter().count() as u64)?;
         let copies = std::iter::repeat_n(attrs, own.len());
         for (part, attrs) in own.into_iter().zip(copies) {
             let variable = part.variable(file, &dataset.groups[array.group].path, axes, attrs)?;
@@ -107,6 +116,7 @@ struct Walk<'a> {
     children_first: Vec<usize>,
     /// Links to other files, which are not followed.
     links: Vec<Variable>,
+    resolver: Resolver,
 }
 
 impl Walk<'_> {
@@ -129,7 +139,7 @@ impl Walk<'_> {
             file.cache.spend(OBJECT_COST + child.len() as u64)?;
             let address = match link.target {
                 LinkTarget::Hard { address } => Some(address),
-                LinkTarget::Soft { path } => links::resolve(file, lineage[lineage.len() - 1], &path)?,
+                LinkTarget::Soft { path } => self.resolver.resolve(file, lineage[lineage.len() - 1], &path)?,
                 LinkTarget::External { filename, .. } => {
                     self.links.push(external_link(&child, &filename));
                     continue;

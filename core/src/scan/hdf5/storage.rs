@@ -96,7 +96,7 @@ fn equal_slabs(file: &File<'_>, part: &Part<'_>, runs: &[(u32, u64, u64)]) -> Re
         let whole = gcd(len, common);
         // A length with no divisor of a useful size stays in one piece.
         let most = whole.min(room);
-        *chosen = (most.div_ceil(64)..=most).rev().find(|part| whole % part == 0).unwrap_or(whole);
+        *chosen = (most.div_ceil(64)..=most).rev().find(|part| whole.is_multiple_of(*part)).unwrap_or(whole);
         if *chosen < len {
             break;
         }
