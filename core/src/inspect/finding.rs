@@ -38,7 +38,7 @@ pub struct Variant {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Severity {
-    /// `convert` refuses the inputs as they are.
+    /// `convert` refuses the inputs as they are, or their readers would go wrong.
     Fault,
     /// `convert` copes, but other tools may go wrong, or data is missing.
     Warning,
@@ -86,12 +86,17 @@ pub enum Kind {
     Conversion,
     /// The planner's advice on the chunks.
     Layout,
+    /// Something about a manifest, or a chunk that does not decode.
+    #[serde(untagged)]
+    Manifest(crate::manifest::Kind),
 }
 
 impl Kind {
     fn severity(self) -> Severity {
         use Kind::*;
         match self {
+            Manifest(kind) if kind.is_fault() => Severity::Fault,
+            Manifest(_) => Severity::Warning,
             Unreadable | Unsupported | Dimensions | Units | Calendar | Grid | Overlap | Join => Severity::Fault,
             Gap | Type | Packing | Fill | Epoch => Severity::Warning,
             Chunks | Filters | Variables | Conversion | Layout => Severity::Note,

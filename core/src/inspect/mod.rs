@@ -5,12 +5,16 @@
 mod differences;
 mod finding;
 mod joining;
+mod manifests;
+mod sample;
 mod summary;
 
 use std::collections::HashMap;
 
 pub use finding::{Finding, Kind, Severity, Variant};
 use indexmap::{IndexMap, IndexSet};
+pub use manifests::{FileUse, References, inspect_manifest};
+pub use sample::{SAMPLE_CHUNKS, sample};
 use serde::Serialize;
 use serde_json::{Map, Value};
 pub use summary::Summary;
@@ -24,7 +28,7 @@ use crate::recipe::StorageKind;
 use crate::zarr::metadata;
 
 /// One input's copy of a variable.
-type Held<'a> = (&'a Dataset, &'a Variable);
+pub type Held<'a> = (&'a Dataset, &'a Variable);
 
 /// A description of inputs.
 #[derive(Clone, Debug, Serialize)]
@@ -39,6 +43,9 @@ pub struct Inspection {
     pub groups: IndexMap<String, Map<String, Value>>,
     /// Every variable, by path.
     pub variables: IndexMap<String, Summary>,
+    /// Its references, if it is a manifest.
+    #[serde(flatten)]
+    pub manifest: Option<References>,
     /// Faults first, then warnings, then notes.
     pub findings: Vec<Finding>,
 }
@@ -81,6 +88,7 @@ pub fn inspect(datasets: &[Dataset], shards: &HashMap<String, Vec<u64>>, content
         groups: groups.into_iter().map(|(path, attrs)| (path.clone(), metadata::attributes(attrs))).collect(),
         variables: copies.iter().map(summarise).collect(),
         joined: cube.as_ref().map(|cube| cube.joined.clone()).unwrap_or_default(),
+        manifest: None,
         findings,
     }
 }

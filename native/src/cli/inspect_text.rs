@@ -8,6 +8,7 @@ use zarrplan_core::dataset::split_path;
 use zarrplan_core::inspect::{Finding, Inspection, Severity, Summary, Variant};
 use zarrplan_core::size::{ByteSize, grouped};
 
+use super::inspect_manifest::write_references;
 use super::plan_text::{counted, shape, table};
 
 /// Findings of one kind past this many are counted, not listed.
@@ -38,6 +39,7 @@ pub fn write(out: &mut impl Write, inspection: &Inspection, attributes: bool) ->
             write_attributes(out, "", attrs)?;
         }
     }
+    inspection.manifest.iter().try_for_each(|references| write_references(out, references))?;
     write_findings(out, inspection)
 }
 
@@ -103,7 +105,15 @@ fn write_attributes(out: &mut impl Write, owner: &str, attrs: &Map<String, Value
 fn write_findings(out: &mut impl Write, inspection: &Inspection) -> io::Result<()> {
     writeln!(out)?;
     if inspection.findings.is_empty() {
-        return writeln!(out, "{}", if inspection.inputs > 1 { "The inputs agree." } else { "Nothing to report." });
+        return writeln!(
+            out,
+            "{}",
+            if inspection.inputs > 1 && inspection.manifest.is_none() {
+                "The inputs agree."
+            } else {
+                "Nothing to report."
+            }
+        );
     }
     let mut shown: Vec<_> = Vec::new();
     for Finding { kind, severity, message, variants, .. } in &inspection.findings {
@@ -142,6 +152,6 @@ fn brief(text: &str) -> String {
 }
 
 /// Text from a file, with what would steer a terminal written out.
-fn printable(text: &str) -> String {
+pub fn printable(text: &str) -> String {
     text.chars().map(|it| if it.is_control() { it.escape_default().to_string() } else { it.to_string() }).collect()
 }

@@ -8,9 +8,10 @@ use zarrplan_core::combine;
 use zarrplan_core::cube::Cube;
 use zarrplan_core::dataset::{Format, SourceFile};
 use zarrplan_core::manifest::{Manifest, Options};
-use zarrplan_core::size::{ByteSize, grouped};
+use zarrplan_core::size::ByteSize;
 
 use super::Usage;
+use super::plan_text::counted;
 use super::recipe_flags::{RecipeFlags, SELECTION};
 use crate::inputs::{self, Reader};
 use crate::manifest_output::ManifestOutput;
@@ -102,7 +103,6 @@ pub fn run(mut args: Args) -> Result<()> {
 }
 
 fn summary(manifest: &Manifest) -> String {
-    let counted = |count: u64, noun: &str| format!("{} {noun}{}", grouped(count), if count == 1 { "" } else { "s" });
     let inlined = manifest.inlined();
     format!(
         "{}: {}, {} into {}, {} inlined",

@@ -4,6 +4,7 @@
 
 mod bench;
 mod inspect;
+mod inspect_manifest;
 mod inspect_text;
 mod manifest;
 mod plan;

@@ -5,6 +5,8 @@ use std::sync::Arc;
 
 use zarrplan_core::combine::Contents;
 use zarrplan_core::dataset::{Dataset, Values, Variable};
+use zarrplan_core::grid::Index;
+use zarrplan_core::inspect::Held;
 use zarrplan_core::manifest::{SmallChunks, Sources};
 use zarrplan_core::read::{Cells, ReadCell, ReadError};
 use zarrplan_core::source::{Open, ReadAt};
@@ -25,18 +27,27 @@ impl<'a> Reader<'a> {
         Self { storage, reference: Reference::new(storage), threads }
     }
 
+    /// Decodes each of these cells, only to learn whether that works.
+    pub fn try_cells(&self, wanted: &[(Held<'_>, Index)]) -> io::Result<Vec<Result<(), ReadError>>> {
+        concurrently(wanted, self.threads, |(held, cell)| {
+            Ok(self.with_cells(*held, |cells, read| read(cell, &mut vec![0; cells.bytes() as usize])))
+        })
+    }
+
+    fn with_cells<T>(&self, (dataset, variable): Held<'_>, work: impl Fn(&Cells<'_>, &mut ReadCell<'_>) -> T) -> T {
+        let (cells, files) = (Cells::new(dataset, variable), LastFile { storage: self.storage, last: None.into() });
+        work(&cells, &mut |cell, out| match cells.is_delegated() {
+            true => self.reference.read(&cells, cell, out),
+            false => with_decoder(|decoder| cells.read(cell, &files, decoder, out)),
+        })
+    }
+
     fn each<T: Send>(
         &self,
         wanted: &[(&Dataset, &Variable)],
         work: impl Fn(&Cells<'_>, &mut ReadCell<'_>) -> Result<T, ReadError> + Sync,
     ) -> Result<Vec<T>, ReadError> {
-        let one = |(dataset, variable): &(&Dataset, &Variable)| {
-            let (cells, files) = (Cells::new(dataset, variable), LastFile { storage: self.storage, last: None.into() });
-            io::Result::Ok(work(&cells, &mut |cell, out| match cells.is_delegated() {
-                true => self.reference.read(&cells, cell, out),
-                false => with_decoder(|decoder| cells.read(cell, &files, decoder, out)),
-            }))
-        };
+        let one = |held: &Held<'_>| io::Result::Ok(self.with_cells(*held, &work));
         // Where no thread can be started, this one does the work.
         let results = concurrently(wanted, self.threads, one).or_else(|_| wanted.iter().map(one).collect());
         results.into_iter().flatten().collect()
