@@ -56,6 +56,7 @@ def s3_server(folder: Path) -> Iterator[str]:
         raise RuntimeError("no S3 server; run scripts/setup/s3")
     (folder / "data").mkdir(parents=True)
     settings = {"MINIO_ROOT_USER": KEY, "MINIO_ROOT_PASSWORD": SECRET, "MINIO_UPDATE": "off", "MINIO_BROWSER": "off"}
+    settings["HOME"] = str(folder)
     with (
         open(folder / "log", "w") as log,
         subprocess.Popen([*command, folder / "data"], env=settings, stdout=log, stderr=log) as server,

@@ -53,6 +53,13 @@ pub struct Stored {
 }
 
 impl Stored {
+    /// The ranges that [`Self::fetch`] reads one by one. None where it reads through the gaps between runs.
+    pub fn separate_runs(self) -> impl Iterator<Item = Range<u64>> {
+        let separate = self.count == 1 || self.stride.saturating_sub(self.len) > GAP_BYTES;
+        let starts = (0..if separate { self.count } else { 0 }).map(move |run| self.offset + run * self.stride);
+        starts.map(move |start| start..start.saturating_add(self.len))
+    }
+
     /// Reads the runs, one after another, into `buffer` from `at`, and returns where they end there.
     /// The buffer grows as needed and never shrinks, so reusing it costs nothing.
     pub fn fetch(&self, source: &dyn ReadAt, buffer: &mut Vec<u8>, at: usize) -> io::Result<usize> {

@@ -1,6 +1,7 @@
 //! The one way in which this crate gets at bytes: reads at an offset, supplied by the caller.
 
 use std::io;
+use std::ops::Range;
 use std::sync::Arc;
 
 /// A file, an object in a bucket or a blob in the browser.
@@ -10,6 +11,20 @@ pub trait ReadAt: Send + Sync {
 
     /// Fills all of `buffer` from `offset`. Reaching the end first is an error.
     fn read_at(&self, offset: u64, buffer: &mut [u8]) -> io::Result<()>;
+
+    /// Whether each read is a round trip, so that it pays to gather them for [`Self::read_ranges`].
+    fn prefers_batches(&self) -> bool {
+        false
+    }
+
+    /// The bytes of each range.
+    fn read_ranges(&self, ranges: &[Range<u64>]) -> io::Result<Vec<Vec<u8>>> {
+        let read = |range: &Range<u64>| {
+            let mut bytes = vec![0; (range.end - range.start) as usize];
+            self.read_at(range.start, &mut bytes).map(|()| bytes)
+        };
+        ranges.iter().map(read).collect()
+    }
 }
 
 impl ReadAt for Vec<u8> {

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::io;
+use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 
@@ -13,6 +14,8 @@ use crate::source::ReadAt;
 
 /// Past this many bytes of blocks, the cache starts again.
 const KEPT_BYTES: usize = 16 << 20;
+/// What keeping a prefetched piece costs beside its bytes.
+const PIECE_OVERHEAD: u64 = 96;
 /// A scan may read and allocate this many bytes, and [`BUDGET_PER_BYTE`] more for each byte of the file.
 const BASE_BUDGET: u64 = 256 * MIB;
 const BUDGET_PER_BYTE: u64 = 64;
@@ -23,6 +26,8 @@ pub(super) struct Cache {
     size: u64,
     block_bytes: usize,
     blocks: Mutex<BTreeMap<u64, Arc<Vec<u8>>>>,
+    /// What was last [prefetched](Self::prefetch), by offset.
+    pieces: Mutex<BTreeMap<u64, Arc<Vec<u8>>>>,
     budget: AtomicU64,
 }
 
@@ -30,7 +35,14 @@ impl Cache {
     pub(super) fn new(source: Arc<dyn ReadAt>, block_bytes: usize) -> Self {
         let size = source.size();
         let budget = size.saturating_mul(BUDGET_PER_BYTE).saturating_add(BASE_BUDGET).into();
-        Self { source, size, block_bytes: block_bytes.max(512), blocks: Mutex::default(), budget }
+        Self {
+            source,
+            size,
+            block_bytes: block_bytes.max(512),
+            blocks: Mutex::default(),
+            pieces: Mutex::default(),
+            budget,
+        }
     }
 
     /// Takes `bytes` from the budget if it has them.
@@ -58,6 +70,9 @@ impl Cache {
         self.require(offset, len)?;
         self.spend(len)?;
         let len = usize::try_from(len).map_err(|_| damaged("a part of it is larger than memory"))?;
+        if let Some((piece, within)) = self.piece(offset, len) {
+            return Ok(StorageBuffer::from_shared_owner(piece, within, len)?);
+        }
         let within = (offset % self.block_bytes as u64) as usize;
         if len > 0 && len <= self.block_bytes - within {
             let block = self.block(offset - within as u64).map_err(Fault::Io)?;
@@ -66,6 +81,41 @@ impl Cache {
         let mut bytes = bytemuck::try_zeroed_vec(len).map_err(|()| damaged("a part of it is larger than memory"))?;
         self.read_at(offset, &mut bytes).map_err(Fault::Io)?;
         Ok(StorageBuffer::from_vec(bytes))
+    }
+
+    /// Fetches small ranges that are about to be read in one batch, where the source prefers that. Index nodes and
+    /// time steps lie scattered among the data, and would each cost a round trip. It replaces the last batch.
+    pub(super) fn prefetch(&self, ranges: impl IntoIterator<Item = Range<u64>>) -> Result<()> {
+        if !self.prefers_batches() {
+            return Ok(());
+        }
+        let mut room = KEPT_BYTES as u64;
+        let fits = |range: &Range<u64>| {
+            let cost = (range.end - range.start).saturating_add(PIECE_OVERHEAD);
+            room.checked_sub(cost).map(|left| room = left).is_some()
+        };
+        let inside = ranges.into_iter().map(|range| range.start.min(self.size)..range.end.min(self.size));
+        let mut wanted: Vec<Range<u64>> = inside.take_while(fits).collect();
+        let (blocks, block) = (self.blocks.lock().unwrap_or_else(PoisonError::into_inner), self.block_bytes as u64);
+        wanted.retain(|it| {
+            !it.is_empty() && [it.start, it.end - 1].iter().any(|at| !blocks.contains_key(&(at - at % block)))
+        });
+        // A lone read is better served by its block, which often holds what is read next.
+        if wanted.len() > 1 {
+            self.spend(wanted.iter().map(|range| range.end - range.start).sum())?;
+            let fetched = self.source.read_ranges(&wanted).map_err(Fault::Io)?;
+            let pieces = wanted.iter().map(|range| range.start).zip(fetched.into_iter().map(Arc::new));
+            *self.pieces.lock().unwrap_or_else(PoisonError::into_inner) = pieces.collect();
+        }
+        Ok(())
+    }
+
+    /// The prefetched piece that holds `len` bytes at `offset`, and where in it they start.
+    fn piece(&self, offset: u64, len: usize) -> Option<(Arc<Vec<u8>>, usize)> {
+        let pieces = self.pieces.lock().unwrap_or_else(PoisonError::into_inner);
+        let (start, piece) = pieces.range(..=offset).next_back()?;
+        let within = usize::try_from(offset - start).ok()?;
+        (within.checked_add(len)? <= piece.len()).then(|| (Arc::clone(piece), within))
     }
 
     fn block(&self, start: u64) -> io::Result<Arc<Vec<u8>>> {
@@ -87,7 +137,15 @@ impl ReadAt for Cache {
         self.size
     }
 
+    fn prefers_batches(&self) -> bool {
+        self.source.prefers_batches()
+    }
+
     fn read_at(&self, mut offset: u64, mut buffer: &mut [u8]) -> io::Result<()> {
+        if let Some((piece, within)) = self.piece(offset, buffer.len()) {
+            buffer.copy_from_slice(&piece[within..][..buffer.len()]);
+            return Ok(());
+        }
         if buffer.len() > self.block_bytes || offset.saturating_add(buffer.len() as u64) > self.size {
             return self.source.read_at(offset, buffer);
         }

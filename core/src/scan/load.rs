@@ -7,7 +7,8 @@ use super::cache::Cache;
 use super::error::Result;
 use crate::dataset::{Dataset, Storage, Variable, split_path};
 use crate::filter::Decoder;
-use crate::read::Cells;
+use crate::grid;
+use crate::read::{Cells, Stored};
 use crate::size::{ByteSize, MIB};
 use crate::source::ReadAt;
 
@@ -44,6 +45,9 @@ pub(super) fn load(cache: &Arc<Cache>, dataset: &mut Dataset, wanted: &[bool], d
         let cells = Cells::new(dataset, variable);
         let needed = variable.bytes().saturating_add(cells.bytes());
         if cache.afford(needed) {
+            let all = grid::indices(&grid::touched(&grid::whole(&variable.shape), &cells.shape));
+            let stored = all.filter_map(|cell| cells.locate(&cell)).filter(|stored| stored.file == 0);
+            cache.prefetch(stored.flat_map(Stored::separate_runs))?;
             let values = cells.values(&mut |cell, out| cells.read(cell, &source, decoder, out))?;
             dataset.variables[at].values = Some(Arc::new(values));
         } else {

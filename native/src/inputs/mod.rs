@@ -68,7 +68,7 @@ pub fn scan_each(
     let shared = Shared::default();
     let results = concurrently(locations, concurrency(locations, resources), |location| {
         let requests = resources.requests_for(location);
-        let read = read(location, storage, requests).and_then(|mut datasets| {
+        let read = read(location, storage, requests.div_ceil(locations.len())).and_then(|mut datasets| {
             for dataset in &mut datasets {
                 load_values(dataset, storage, requests)?;
                 shared.adopt(dataset);
@@ -99,7 +99,10 @@ fn read(location: &str, storage: &Storage, requests: usize) -> Result<Vec<Datase
         Err(error) if matches!(storage.find(location), Ok(Found::File(_)) | Err(_)) => return Err(error.into()),
         Err(error) => return read_folder(location, storage, requests)?.ok_or(error.into()),
     };
-    let options = if storage::is_remote(location) { header::Options::REMOTE } else { header::Options::default() };
+    let (source, options) = match storage::is_remote(location) {
+        true => (storage::batched(source, requests), header::Options::REMOTE),
+        false => (source, header::Options::default()),
+    };
     match with_decoder(|decoder| header::scan(location, file.clone(), source.clone(), options, decoder)) {
         Ok(dataset) => Ok(vec![with_other_files(dataset, storage)?]),
         Err(ScanError { fault: Fault::Declined(feature), .. }) => Ok(vec![netcdf::describe(file, &feature)?]),

@@ -6,6 +6,7 @@
 //! Credentials cannot reach a host that only a manifest names: those of a cloud go to the endpoint that the user
 //! configured, whatever the bucket, and a web server gets only what its own URL carried.
 
+mod concurrent;
 mod local;
 mod location;
 mod matching;
@@ -17,8 +18,8 @@ mod tests;
 use std::io;
 use std::sync::Arc;
 
+pub use concurrent::{batched, concurrently};
 pub use location::{absolute, is_glob, is_remote, join, local_path, redact};
-use rayon::prelude::*;
 pub use remote::PART_BYTES;
 use remote::Remotes;
 pub use store::{Entry, Lock, ObjectWriter, Store};
@@ -188,18 +189,4 @@ pub fn explain(action: &str, place: impl std::fmt::Display, cause: io::Error) ->
     // A broken pipe means "the reader of stdout has gone" to the command line, which then exits quietly.
     let kind = if cause.kind() == BrokenPipe { Other } else { cause.kind() };
     io::Error::new(kind, format!("cannot {action} {place}: {cause}{cure}"))
-}
-
-/// Maps `items` in order, on up to `threads` threads that may each wait for a request. Stops at an error.
-pub fn concurrently<T: Sync, U: Send, E: Send + From<io::Error>>(
-    items: &[T],
-    threads: usize,
-    work: impl Fn(&T) -> Result<U, E> + Sync,
-) -> Result<Vec<U>, E> {
-    if items.len().min(threads) <= 1 {
-        return items.iter().map(work).collect();
-    }
-    let pool =
-        rayon::ThreadPoolBuilder::new().num_threads(items.len().min(threads)).build().map_err(io::Error::other)?;
-    pool.install(|| items.par_iter().with_max_len(1).map(&work).collect())
 }

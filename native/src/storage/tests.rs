@@ -79,3 +79,25 @@ fn urls_that_differ_only_in_their_secrets_stay_apart() {
     assert_eq!(redact("az://box/a.nc?sv=1&sig=abc"), "az://box/a.nc");
     assert_eq!(redact("s3://id:se/cret@bucket/a.nc"), "s3://bucket/a.nc");
 }
+
+#[test]
+fn merged_reads_give_the_bytes_of_single_ones() {
+    let mut rng = fastrand::Rng::with_seed(3);
+    let file: Arc<dyn ReadAt> = Arc::new((0..3_000_000u32).map(|at| (at % 251) as u8).collect::<Vec<u8>>());
+    for turn in 0..20 {
+        let starts: Vec<u64> = (0..rng.usize(..40)).map(|_| rng.u64(..2_990_000)).collect();
+        let mut ranges: Vec<_> = starts.into_iter().map(|start| start..start + rng.u64(..10_000)).collect();
+        if turn % 2 == 0 {
+            ranges.sort_by_key(|range| range.start);
+        }
+        assert!(batched(Arc::clone(&file), 3).read_ranges(&ranges).unwrap() == file.read_ranges(&ranges).unwrap());
+    }
+}
+
+#[test]
+fn concurrent_work_reports_its_first_error() {
+    let items: Vec<u32> = (0..100).collect();
+    let work = |item: &u32| if *item < 50 { Ok(*item) } else { Err(io::Error::other(item.to_string())) };
+    assert_eq!(concurrently(&items[..50], 8, work).unwrap(), items[..50]);
+    assert_eq!(concurrently(&items, 8, work).unwrap_err().to_string(), "50");
+}

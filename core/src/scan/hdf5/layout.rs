@@ -13,6 +13,7 @@ use super::header::{Header, message};
 use crate::dataset::ChunkRef;
 use crate::grid;
 use crate::scan::error::{Result, damaged};
+use crate::source::ReadAt;
 
 pub(super) enum Layout {
     /// The data is in the header.
@@ -109,6 +110,34 @@ fn compact(cursor: &mut Cursor<'_>, width: usize) -> Result<Layout> {
     Ok(Layout::Compact(cursor.read_bytes(len)?.to_vec()))
 }
 
+/// Fetches the nodes of a version 1 B-tree of chunks a level at a time. Judging them is left to the walk that follows.
+fn prefetch_tree(file: &File<'_>, root: u64, rank: usize) -> Result<()> {
+    /// HDF5's default, which hardly any writer changes.
+    const CHILDREN: u64 = 64;
+    const MOST_LEVELS: usize = 4;
+    let (key, address) = (16 + 8 * rank, u64::from(file.offset_size));
+    let (head, entry) = (8 + 2 * address, key as u64 + address);
+    let mut nodes = vec![root];
+    for _ in (0..MOST_LEVELS).filter(|_| file.cache.prefers_batches()) {
+        let mut children = Vec::new();
+        for node in nodes {
+            let start = file.bytes(node, head)?;
+            let (level, count) = (start[5], u16::from_le_bytes([start[6], start[7]]));
+            if level == 0 {
+                return Ok(());
+            }
+            let entries = file.bytes(node.saturating_add(head), u64::from(count) * entry)?;
+            for entry in entries.chunks_exact(entry as usize) {
+                children.extend(file.address(&mut Cursor::new(&entry[key..]))?);
+            }
+        }
+        let offsets = children.iter().filter_map(|child| file.locate(*child, 0).ok());
+        file.cache.prefetch(offsets.map(|offset| offset..offset + head + CHILDREN * entry + key as u64))?;
+        nodes = children;
+    }
+    Ok(())
+}
+
 impl Chunking {
     /// The written chunks of `array`, numbered in a grid over `shape`, which is no smaller than its own.
     pub(super) fn refs(&self, file: &File<'_>, array: &Array, shape: &[u64]) -> Result<Vec<ChunkRef>> {
@@ -151,6 +180,7 @@ impl Chunking {
         let rank = chunk.len() as u32;
         Ok(match self.index {
             Index::BTree1 => {
+                prefetch_tree(file, address, chunk.len())?;
                 let leaves =
                     collect_btree_v1_leaves_storage(storage, address, offsets, lengths, Some(rank), &chunk, None)?;
                 let entry = |(key, address)| match key {
