@@ -1,8 +1,13 @@
 //! The `zarrplan` command line and its engine: everything that touches files, threads or the network.
 
 pub mod cli;
+pub mod convert;
+pub mod encode;
+pub mod engine;
 pub mod inputs;
+pub mod interrupt;
 mod manifest_output;
+pub mod output;
 pub mod resources;
 pub mod storage;
 pub mod timing;

@@ -26,6 +26,23 @@ impl Packing {
         Self { dtype, scale: 1.0, offset: 0.0, missing: Vec::new() }
     }
 
+    /// Floats, with NaN for missing.
+    pub fn floats(dtype: DataType) -> Self {
+        Self { missing: vec![Number::Float(f64::NAN)], ..Self::plain(dtype) }
+    }
+
+    /// Signed integers of 8, 16 or 32 bits that span `min..=max`, with the least integer for missing.
+    pub fn for_range(bits: usize, min: f64, max: f64) -> Self {
+        let dtype = DataType::of('i', bits / 8).unwrap_or(DataType::Int32);
+        let (least, greatest) = dtype.range();
+        Self {
+            dtype,
+            scale: (max - min) / (2 * greatest) as f64,
+            offset: min.midpoint(max),
+            missing: vec![Number::Int(least)],
+        }
+    }
+
     /// The packing of a variable of this stored type and these attributes.
     pub fn of(stored: DataType, attrs: &Attributes) -> Self {
         if !stored.is_numeric() {

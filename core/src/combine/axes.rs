@@ -7,7 +7,7 @@ use std::collections::{HashMap, HashSet};
 
 use super::keys::{self, Key, Keys};
 use super::placement::Placement;
-use super::{CombineError, Holder, Inputs, select};
+use super::{CombineError, Holder, Inputs};
 use crate::cf::roles::{self, Role};
 use crate::dataset::{DataType, Variable, split_path};
 
@@ -259,7 +259,7 @@ impl Axes {
         let mut ends: HashMap<_, u64> = HashMap::new();
         let blocks = inputs.datasets.iter().enumerate().map(|(at, dataset)| {
             let len = if is_new { 1 } else { dataset.variables.iter().find_map(length)? };
-            let described: HashSet<&str> = dataset.variables.iter().flat_map(select::described_by).collect();
+            let described: HashSet<&str> = dataset.variables.iter().flat_map(Variable::described_by).collect();
             let on_axis = || dataset.variables.iter().filter(|it| is_new || length(it).is_some());
             let has_data = on_axis().any(|it| !described.contains(it.name()));
             let data = on_axis().filter(|it| !has_data || !described.contains(it.name()));

@@ -91,7 +91,7 @@ pub(super) fn choose_form(inputs: &Inputs<'_>, variable: &mut CubeVariable, note
     }
     let to = if unpack || packings.iter().any(|it| (it.scale, it.offset) != (first.scale, first.offset)) {
         let wide = is_time || packings.iter().any(|it| it.unpacked_type() == DataType::Float64);
-        floats(if wide { DataType::Float64 } else { DataType::Float32 })
+        Packing::floats(if wide { DataType::Float64 } else { DataType::Float32 })
     } else {
         Packing { scale: first.scale, offset: first.offset, ..common_type(&packings, has_holes) }
     };
@@ -102,17 +102,13 @@ pub(super) fn choose_form(inputs: &Inputs<'_>, variable: &mut CubeVariable, note
     widen_valid_range(inputs, variable, Some(&to));
 }
 
-fn floats(dtype: DataType) -> Packing {
-    Packing { missing: vec![Number::Float(f64::NAN)], ..Packing::plain(dtype) }
-}
-
 /// The narrowest type that holds every value of all `packings`, and a fill if one is needed.
 fn common_type(packings: &[Packing], has_holes: bool) -> Packing {
     let float_bits = |it: &Packing| if it.dtype.is_float() { it.dtype.size() } else { 2 * it.dtype.size() };
     let widest_float =
         if packings.iter().all(|it| float_bits(it) <= 4) { DataType::Float32 } else { DataType::Float64 };
     if packings.iter().any(|it| it.dtype.is_float()) {
-        return floats(widest_float);
+        return Packing::floats(widest_float);
     }
     // The fill furthest from zero is the least likely to be a real value in another file. If it is one, recoding fails.
     let fill = packings
@@ -129,7 +125,7 @@ fn common_type(packings: &[Packing], has_holes: bool) -> Packing {
         matches!(dtype.kind(), 'i' | 'u') && dtype.range().0 <= least && greatest + spare <= dtype.range().1
     };
     let Some(dtype) = DataType::ALL.into_iter().filter(holds).min_by_key(|dtype| dtype.size()) else {
-        return floats(DataType::Float64);
+        return Packing::floats(DataType::Float64);
     };
     Packing { missing: Vec::from_iter(fill.or(has_holes.then(|| dtype.default_fill()))), ..Packing::plain(dtype) }
 }

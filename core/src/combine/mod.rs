@@ -22,6 +22,7 @@ use indexmap::IndexMap;
 pub use error::CombineError;
 pub use options::{OnOverlap, Options};
 pub use placement::gaps;
+pub use select::names;
 
 use self::axes::Axes;
 use crate::cube::{Cube, CubeVariable, Segment, Source};

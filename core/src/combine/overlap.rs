@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 
 use super::axes::{Axes, Axis};
 use super::placement::Run;
-use super::{CombineError, Inputs, OnOverlap, select};
+use super::{CombineError, Inputs, OnOverlap};
 use crate::cf::packing::Packing;
 use crate::cube::{CubeVariable, Segment, Span};
 use crate::dataset::{DataType, Number, Values, Variable};
@@ -74,7 +74,7 @@ pub(super) fn place(
     let is_data = !unchecked && !first.dims.is_empty() && {
         let others = &inputs.datasets[variable.sources[0].dataset].variables;
         axes.0.iter().any(|it| it.is_new)
-            && !others.iter().flat_map(select::described_by).any(|name| name == first.name())
+            && !others.iter().flat_map(Variable::described_by).any(|name| name == first.name())
     };
     let (mut gained, optional): (Vec<_>, Vec<_>) = (axes.0.iter().enumerate().filter(lacking))
         .partition(|(_, axis)| axis.is_new && (is_data || axis.is_ordered_by(&variable.path)));

@@ -8,22 +8,11 @@ use super::{CombineError, Options};
 use crate::dataset::{Dataset, Storage, Variable, split_path};
 use crate::read::Cells;
 
-/// The attributes in which a variable names others that describe it.
-const REFERRING_ATTRIBUTES: [&str; 6] =
-    ["coordinates", "bounds", "climatology", "grid_mapping", "formula_terms", "cell_measures"];
-
 /// Whether the user's `name` means the variable at `path`: by its path, its name, or the compound it is a field of.
-pub(super) fn names(name: &str, path: &str) -> bool {
+pub fn names(name: &str, path: &str) -> bool {
     let name = name.trim_start_matches('/');
     let matches = |it: &str| it.strip_prefix(name).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'));
     matches(path) || matches(split_path(path).1)
-}
-
-/// The names of the variables that describe this one.
-pub(super) fn described_by(variable: &Variable) -> impl Iterator<Item = &str> {
-    let words =
-        REFERRING_ATTRIBUTES.iter().filter_map(|name| variable.attrs.text(name)).flat_map(str::split_whitespace);
-    words.map(|word| split_path(word.trim_end_matches(':')).1).chain(variable.dims.iter().map(String::as_str))
 }
 
 pub(super) fn apply(datasets: &mut [Dataset], options: &Options) -> Result<(), CombineError> {
@@ -109,7 +98,7 @@ fn keep_with_coordinates(dataset: &mut Dataset, wanted: &[String]) {
         dataset.variables.iter().map(|it| wanted.iter().any(|name| names(name, &it.path))).collect();
     loop {
         let kept = dataset.variables.iter().zip(&keep).filter_map(|(variable, kept)| kept.then_some(variable));
-        let needed: HashSet<&str> = kept.flat_map(described_by).collect();
+        let needed: HashSet<&str> = kept.flat_map(Variable::described_by).collect();
         // A time variable may be what orders the files, though nothing names it.
         let orders =
             |it: &Variable| super::keys::has_time_units(it) && matches!(&it.dims[..], [dim] if needed.contains(&**dim));

@@ -4,14 +4,16 @@ mod gather;
 mod index;
 mod segment;
 
+use std::borrow::Cow;
+use std::collections::HashSet;
 use std::sync::Arc;
 
 pub use gather::{GatherError, ReadSource};
 pub use index::SegmentIndex;
 pub use segment::{Segment, Span};
 
-use crate::cf::packing::Packing;
-use crate::dataset::{Attributes, DataType, Dataset, Group, Number, Values, Variable, split_path};
+use crate::cf::{self, packing::Packing};
+use crate::dataset::{Attributes, DataType, Dataset, Group, Number, Storage, Values, Variable, split_path};
 use crate::grid;
 use crate::recode::Recode;
 
@@ -34,6 +36,16 @@ impl Cube {
     /// The array at `path`.
     pub fn variable(&self, path: &str) -> Option<&CubeVariable> {
         self.variables.iter().find(|variable| variable.path == path)
+    }
+
+    /// The positions of the arrays that hold data: not scalars or times, and not named as describing another.
+    pub fn data_variables(&self) -> impl Iterator<Item = usize> {
+        let mut describing: HashSet<&str> =
+            self.variables.iter().flat_map(|it| cf::described_by(&it.dims, &it.attrs)).collect();
+        describing.extend(self.groups.iter().flat_map(|group| cf::described_by(&[], &group.attrs)));
+        let is_time = |it: &CubeVariable| it.attrs.text("units").is_some_and(cf::time::is_time_units);
+        let is_data = move |it: &CubeVariable| !it.dims.is_empty() && !describing.contains(it.name()) && !is_time(it);
+        (0..self.variables.len()).filter(move |&at| is_data(&self.variables[at]))
     }
 
     /// The input and the variable in it that `source` stands for.
@@ -79,6 +91,33 @@ impl CubeVariable {
     /// Decoded size in bytes, held to `u64::MAX`.
     pub fn bytes(&self) -> u64 {
         grid::volume(&self.shape).saturating_mul(self.dtype.size() as u64)
+    }
+
+    /// The same array with `values` as its one source, if it has them. Strings are then positions in that list,
+    /// and a position past its end is the empty string.
+    pub fn from_memory(&self) -> Cow<'_, Self> {
+        let (Some(values), Some(first)) = (&self.values, self.sources.first()) else { return Cow::Borrowed(self) };
+        let computed = Variable {
+            path: self.path.as_str().into(),
+            dims: self.dims.as_slice().into(),
+            shape: self.shape.clone(),
+            dtype: self.dtype,
+            attrs: Arc::new(self.attrs.clone()),
+            storage: Storage::Inline,
+            encoding: Arc::default(),
+            values: Some(values.clone()),
+        };
+        Cow::Owned(Self {
+            path: self.path.clone(),
+            dims: self.dims.clone(),
+            shape: self.shape.clone(),
+            dtype: self.dtype,
+            attrs: self.attrs.clone(),
+            fill: if self.dtype == DataType::String { Number::Int(u32::MAX.into()) } else { self.fill },
+            sources: vec![Source { computed: Some(Arc::new(computed)), recode: None, ..*first }],
+            segments: Vec::from_iter((self.bytes() > 0).then(|| Segment::whole(0, &self.shape))),
+            values: Some(values.clone()),
+        })
     }
 
     /// Changes how a numeric array is written, and with that how each source is recoded. `values` is dropped.

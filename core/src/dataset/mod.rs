@@ -118,6 +118,11 @@ impl Variable {
         matches!(&self.dims[..], [dim] if dim == self.name())
     }
 
+    /// The names of its coordinates, bounds, grid mapping and the like.
+    pub fn described_by(&self) -> impl Iterator<Item = &str> {
+        crate::cf::described_by(&self.dims, &self.attrs)
+    }
+
     /// Decoded size in bytes, held to `u64::MAX`.
     pub fn bytes(&self) -> u64 {
         grid::volume(&self.shape).saturating_mul(self.dtype.size() as u64)

@@ -3,15 +3,19 @@
 //! Exit 0: done. Exit 1: refused, failed, or a check found a fault. Exit 2: wrong usage.
 
 mod bench;
+mod convert;
+mod ends;
 mod inspect;
 mod inspect_manifest;
 mod inspect_text;
 mod manifest;
 mod plan;
 mod plan_text;
+mod progress;
 pub mod recipe_flags;
 mod resources;
 mod serve;
+mod status;
 mod verify;
 
 use std::io::{self, Write};
@@ -29,6 +33,10 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Convert NetCDF, HDF5, manifests or Zarr to a Zarr store
+    Convert(Box<convert::Args>),
+    /// Show how far an unfinished store has come
+    Status(status::Args),
     /// Compare a store with its inputs: every value, mask and coordinate
     Verify(verify::Args),
     /// Choose chunks for some inputs or for --dims, and show what reads will cost
@@ -63,6 +71,8 @@ pub fn main() -> ExitCode {
 
 fn run(command: Command) -> anyhow::Result<()> {
     match command {
+        Command::Convert(args) => convert::run(*args),
+        Command::Status(args) => status::run(args),
         Command::Verify(args) => verify::run(args),
         Command::Plan(args) => plan::run(args),
         Command::Bench(args) => bench::run(args),

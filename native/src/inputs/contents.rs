@@ -27,6 +27,11 @@ impl<'a> Reader<'a> {
         Self { storage, reference: Reference::new(storage), threads }
     }
 
+    /// Reads one cell.
+    pub fn cell(&self, cells: &Cells<'_>, cell: &[u64], out: &mut [u8]) -> Result<(), ReadError> {
+        self.with_cells((cells.dataset, cells.variable), |_, read| read(cell, out))
+    }
+
     /// Decodes each of these cells, only to learn whether that works.
     pub fn try_cells(&self, wanted: &[(Held<'_>, Index)]) -> io::Result<Vec<Result<(), ReadError>>> {
         concurrently(wanted, self.threads, |(held, cell)| {
@@ -34,7 +39,7 @@ impl<'a> Reader<'a> {
         })
     }
 
-    fn with_cells<T>(&self, (dataset, variable): Held<'_>, work: impl Fn(&Cells<'_>, &mut ReadCell<'_>) -> T) -> T {
+    fn with_cells<T>(&self, (dataset, variable): Held<'_>, work: impl FnOnce(&Cells<'_>, &mut ReadCell<'_>) -> T) -> T {
         let (cells, files) = (Cells::new(dataset, variable), LastFile { storage: self.storage, last: None.into() });
         work(&cells, &mut |cell, out| match cells.is_delegated() {
             true => self.reference.read(&cells, cell, out),

@@ -1,0 +1,157 @@
+//! `zarrplan convert`: its flags, and what it prints.
+
+use std::io::{self, Write};
+use std::time::Instant;
+
+use anyhow::Result;
+use serde_json::{Value, json};
+use zarrplan_core::size::ByteSize;
+
+use super::ends::Ends;
+use super::progress;
+use super::recipe_flags::RecipeFlags;
+use crate::convert::Conversion;
+use crate::engine::Engine;
+use crate::inputs;
+use crate::output::Output;
+use crate::resources::{self, ResourceFlags, Resources};
+use crate::storage::{Storage, StorageFlags};
+
+const EXAMPLES: &str = "\
+Examples:
+  zarrplan convert era5/*.nc era5.zarr
+  zarrplan convert era5/ series.zarr --access-pattern temporal --memory 8GiB
+  zarrplan convert 'cmip/**/tas_*.nc' tas.zarr --chunking time:365,lat:32,lon:32 --dry-run
+  zarrplan convert maps.zarr s3://bucket/series.zarr --access-pattern temporal --storage cloud
+
+A run that was stopped goes on when the same command is run again.";
+/// A summary lists this many arrays, the largest.
+const LISTED: usize = 8;
+
+#[derive(clap::Args)]
+#[command(override_usage = "zarrplan convert [OPTIONS] <INPUT>... <STORE>", after_help = EXAMPLES)]
+pub struct Args {
+    #[command(flatten)]
+    ends: Ends,
+    /// Replace an existing Zarr store, once the new one is complete
+    #[arg(long)]
+    overwrite: bool,
+    /// Show the layout, the passes and the memory and disk needed, and write nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// Print the result as JSON
+    #[arg(long)]
+    json: bool,
+    /// Print no progress, notes or summary
+    #[arg(short, long)]
+    quiet: bool,
+    #[command(flatten)]
+    recipe: RecipeFlags,
+    #[command(flatten)]
+    resources: ResourceFlags,
+    #[command(flatten)]
+    storage: StorageFlags,
+}
+
+pub fn run(args: Args) -> Result<()> {
+    let started = Instant::now();
+    let (inputs, request) = args.ends.split(args.overwrite)?;
+    let (recipe, resources, storage) =
+        (args.recipe.recipe()?, Resources::detect(&args.resources)?, Storage::new(&args.storage));
+    let output = Output::check(&storage, &request)?;
+    let mut cube = inputs::load_cube(inputs, &recipe.combine_options(), &storage, &resources)?;
+    cube.notes.splice(..0, resources.notes.iter().cloned());
+    let mut conversion =
+        Conversion::plan(Engine { storage: &storage, resources: &resources }, cube, &recipe, &output, args.dry_run)?;
+    for note in conversion.cube.notes.iter().filter(|_| !args.quiet) {
+        writeln!(io::stderr(), "note: {note}")?;
+    }
+
+    let (store, mut report) = (output.place.root().to_owned(), describe(&conversion));
+    let mut lines = if args.quiet && !args.dry_run { Vec::new() } else { list_arrays(&conversion) };
+    let Conversion { schedule, frozen, journal, cube, .. } = &conversion;
+    let resumed: u64 = (0..frozen.arrays.len()).map(|array| journal.count(array)).sum();
+    let objects = frozen.arrays.iter().map(|array| array.objects()).sum::<u64>() - resumed;
+    let moved: u64 = schedule.passes.iter().map(|pass| pass.bytes).sum();
+    let stored_passes = schedule.passes.iter().filter(|pass| pass.stage != zarrplan_core::schedule::Stage::ToSpill);
+    let bytes = ByteSize(stored_passes.map(|pass| pass.bytes).sum());
+    let from = match cube.datasets.len() {
+        1 => cube.datasets[0].name.clone(),
+        count if cube.joined.is_empty() => format!("{count} inputs"),
+        count => format!("{count} inputs, joined along {},", cube.joined.join(" and ")),
+    };
+    merge(&mut report, json!({"store": store, "bytes": bytes.0, "objects": objects, "resumed_objects": resumed}));
+    if resumed > 0 {
+        lines.push(format!("{resumed} objects were written by an earlier run"));
+    }
+    if args.dry_run {
+        lines.insert(0, format!("Would convert {from} to {store}"));
+        let (memory, threads) = (ByteSize(schedule.memory), schedule.threads);
+        lines.push(format!("{bytes} in {objects} objects, on {threads} threads in at most {memory} of memory"));
+        lines.push(match ByteSize(schedule.spill_bytes) {
+            ByteSize(0) => "1 pass, with no spill".to_owned(),
+            spill => format!("2 passes, with up to {spill} of spill in {}", resources.temp_dir.display()),
+        });
+    } else {
+        let totals = progress::show(moved, args.quiet, |progress| conversion.run(output, progress))?;
+        let (seconds, peak) = (started.elapsed().as_secs_f64(), ByteSize(resources::peak_resident_bytes()));
+        let (rate, stored) = (ByteSize((bytes.0 as f64 / seconds) as u64), ByteSize(totals.stored_bytes));
+        let ratio = bytes.0 as f64 / stored.0.max(1) as f64;
+        merge(
+            &mut report,
+            json!({"seconds": seconds, "stored_bytes": stored.0, "ratio": ratio, "peak_memory_bytes": peak.0}),
+        );
+        lines.insert(0, format!("Converted {from} to {store}"));
+        lines.push(format!(
+            "{bytes} in {seconds:.2} s ({rate}/s), stored as {stored} (ratio {ratio:.2}) in {} objects; peak memory {peak}",
+            totals.objects
+        ));
+    }
+    if args.json {
+        writeln!(io::stdout(), "{report:#}")?;
+    } else if !args.quiet || args.dry_run {
+        writeln!(io::stdout(), "{}", lines.join("\n"))?;
+    }
+    Ok(())
+}
+
+fn merge(report: &mut Value, more: Value) {
+    if let (Value::Object(report), Value::Object(more)) = (report, more) {
+        report.extend(more);
+    }
+}
+
+/// What is known before the run, for programs.
+fn describe(Conversion { cube, frozen, schedule, .. }: &Conversion<'_>) -> Value {
+    let variables = cube.variables.iter().zip(&frozen.arrays).map(|(variable, array)| {
+        let (chunks, shards, codec) = (&array.layout.chunks, &array.layout.shards, array.codec.to_string());
+        let description = json!({"dims": variable.dims, "shape": variable.shape, "dtype": variable.dtype.name(),
+                                 "chunks": chunks, "shards": shards, "compression": codec});
+        (variable.path.clone(), description)
+    });
+    json!({
+        "inputs": cube.datasets.len(), "joined": cube.joined, "variables": Value::from_iter(variables), "notes": cube.notes,
+        "passes": schedule.depth(), "threads": schedule.threads, "memory_bytes": schedule.memory, "spill_bytes": schedule.spill_bytes,
+    })
+}
+
+/// A line for each of the largest data arrays, in columns.
+fn list_arrays(Conversion { cube, frozen, .. }: &Conversion<'_>) -> Vec<String> {
+    let mut listed: Vec<usize> = cube.data_variables().collect();
+    listed.sort_by_key(|&at| std::cmp::Reverse(cube.variables[at].bytes()));
+    listed.truncate(LISTED);
+    let shape = |lengths: &[u64]| lengths.iter().map(u64::to_string).collect::<Vec<_>>().join("×");
+    let row = |&at: &usize| {
+        let (variable, array) = (&cube.variables[at], &frozen.arrays[at]);
+        let shards = array.layout.shards.as_ref().map(|it| format!(" in shards of {}", shape(it))).unwrap_or_default();
+        let layout = format!("chunks {}{shards}", shape(&array.layout.chunks));
+        [variable.path.clone(), variable.dtype.to_string(), shape(&variable.shape), layout, array.codec.to_string()]
+    };
+    let rows: Vec<[String; 5]> = listed.iter().map(row).collect();
+    let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
+    let line = |row: &[String; 5]| {
+        (0..5).map(|at| format!("  {:1$}", row[at], width(at))).collect::<String>().trim_end().to_owned()
+    };
+    let rest = Some(cube.variables.len() - rows.len()).filter(|rest| *rest > 0 && !rows.is_empty());
+    rows.iter().map(line).chain(rest.map(|rest| format!("  and {rest} more, coordinates included"))).collect()
+}

@@ -1,0 +1,59 @@
+//! `zarrplan status`: how far a store has come.
+
+use std::io::{self, Write};
+
+use anyhow::{Result, bail};
+use serde_json::{Value, json};
+
+use crate::convert::frozen::Frozen;
+use crate::output::guard::{self, Holds};
+use crate::output::journal::Journal;
+use crate::output::{self};
+use crate::storage::{Storage, StorageFlags};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The store, finished or not
+    store: String,
+    /// Print the result as JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    storage: StorageFlags,
+}
+
+pub fn run(args: Args) -> Result<()> {
+    let storage = Storage::new(&args.storage);
+    let place = storage.store(&args.store)?;
+    let (name, holds) = (place.root(), guard::look(&place)?);
+    let successor = output::beside(&args.store).filter(|path| path.exists());
+    let work = successor.map_or(Ok(place.clone()), |path| storage.store(&path.to_string_lossy()))?;
+    let is_replaced = work.root() != name;
+    let (report, text) = match (Frozen::read(&work)?.filter(|_| is_replaced || holds != Holds::Store), &holds) {
+        (Some(frozen), _) => {
+            let journal = Journal::new(&frozen.fingerprint, frozen.arrays.len()).with_stored(&work)?;
+            let counts: Vec<_> =
+                frozen.arrays.iter().enumerate().map(|(at, it)| (&it.path, journal.count(at), it.objects())).collect();
+            let (done, all) = counts.iter().fold((0, 0), |sums, it| (sums.0 + it.1, sums.1 + it.2));
+            let subject =
+                if is_replaced { format!("{name} is complete, and its replacement") } else { name.to_owned() };
+            let mut text =
+                format!("{subject} is unfinished: {done} of {all} objects are written ({}%)", 100 * done / all.max(1));
+            for (path, done, all) in counts.iter().filter(|(_, done, all)| done < all && *all > 1).take(20) {
+                text += &format!("\n  {path}: {done} of {all}");
+            }
+            text += "\nUnless it is still running, run the same command again to go on.";
+            let arrays = counts.iter().map(|(path, done, all)| (*path, json!({"objects": all, "objects_done": done})));
+            (
+                json!({"state": "unfinished", "objects": all, "objects_done": done, "variables": Value::from_iter(arrays)}),
+                text,
+            )
+        }
+        (None, Holds::Store) => (json!({"state": "complete"}), format!("{name} is complete")),
+        (None, Holds::Unfinished) => {
+            (json!({"state": "unfinished"}), format!("{name} is unfinished, with nothing written yet"))
+        }
+        (None, Holds::Nothing | Holds::Other(_)) => bail!("{name} is no Zarr store, finished or not; check the path"),
+    };
+    Ok(if args.json { writeln!(io::stdout(), "{report:#}") } else { writeln!(io::stdout(), "{text}") }?)
+}

@@ -1,0 +1,170 @@
+//! A conversion from start to end: plan, schedule, run, publish.
+
+pub mod frozen;
+pub mod lossy;
+
+use std::borrow::Cow;
+use std::ops::Range;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use anyhow::Result;
+use zarrplan_core::cube::{Cube, CubeVariable};
+use zarrplan_core::dataset::DataType;
+use zarrplan_core::plan;
+use zarrplan_core::recipe::Recipe;
+use zarrplan_core::schedule::{Job, Schedule, Target};
+use zarrplan_core::zarr::metadata::{self, ArraySpec, Pipeline};
+use zarrplan_core::zarr::{Codec, Compression, ZarrFormat};
+
+use self::frozen::{Frozen, FrozenArray};
+use crate::encode::auto;
+use crate::engine::Engine;
+use crate::interrupt;
+use crate::output::Output;
+use crate::output::journal::Journal;
+use crate::output::objects::{Destination, Objects};
+
+/// A conversion that is planned in full, with nothing written yet.
+pub struct Conversion<'a> {
+    engine: Engine<'a>,
+    /// The joined inputs, as they will be written. Its notes include the plan's.
+    pub cube: Cube,
+    /// How each array is stored.
+    pub frozen: Frozen,
+    /// What is left to do, in order.
+    pub schedule: Schedule,
+    /// What an earlier run has done.
+    pub journal: Journal,
+    format: ZarrFormat,
+    /// The plan of an unfinished store that is in the way, unless this goes on with it.
+    abandoned: Option<Frozen>,
+    is_resumed: bool,
+}
+
+/// What a run wrote.
+#[derive(Clone, Copy, Debug)]
+pub struct Totals {
+    /// Chunks, or shards where there are any.
+    pub objects: u64,
+    /// Their bytes.
+    pub stored_bytes: u64,
+}
+
+impl<'a> Conversion<'a> {
+    /// Plans the conversion of `cube`, taking up an unfinished one of the same inputs and recipe in `output`.
+    /// A `dry_run` reads no more data than the choice of codecs needs.
+    pub fn plan(engine: Engine<'a>, mut cube: Cube, recipe: &Recipe, output: &Output, dry_run: bool) -> Result<Self> {
+        output.check_inputs(&cube.datasets)?;
+        metadata::check_names(&cube.groups, &cube.variables, false)?;
+        let fingerprint = frozen::fingerprint(&cube.datasets, recipe)?;
+        let mut abandoned = Frozen::read(&output.work)?;
+        let resumed = abandoned.take_if(|it| it.fingerprint == fingerprint && it.arrays.len() == cube.variables.len());
+        if resumed.is_none() {
+            output.refuse_existing()?;
+        }
+        if abandoned.is_some() {
+            cube.notes.push(
+                "the inputs or the options differ from those of the unfinished store, so it is begun anew".into(),
+            );
+        }
+        let ranges = resumed
+            .as_ref()
+            .map_or_else(|| lossy::ranges(engine, &cube, recipe, !dry_run), |it| Ok(it.ranges.clone()))?;
+        lossy::apply(&mut cube, recipe, &ranges)?;
+
+        let plan = plan::plan_cube(&cube, recipe)?;
+        cube.notes.extend(plan.warnings);
+        let codec = if let Compression::Fixed(codec) = recipe.compression() { codec } else { Codec::None };
+        let array = |(it, layout): (&CubeVariable, _)| FrozenArray {
+            path: it.path.clone(),
+            shape: it.shape.clone(),
+            layout,
+            codec,
+        };
+        let (is_resumed, inputs) = (resumed.is_some(), cube.datasets.len());
+        let arrays = cube.variables.iter().zip(plan.layouts).map(array).collect();
+        let mut frozen = resumed.unwrap_or(Frozen { fingerprint, inputs, ranges, arrays });
+        let journal = Journal::new(&frozen.fingerprint, frozen.arrays.len());
+        let journal = if is_resumed { journal.with_stored(&output.work)? } else { journal };
+
+        let variables = sources(&cube);
+        let schedule = engine.schedule(&cube.datasets, &jobs(&variables, &frozen, &journal), output.work.root())?;
+        if !is_resumed && recipe.compression() == Compression::Auto {
+            // A range that was not read may be too narrow for the sample.
+            let readable = |it: &CubeVariable| !(dry_run && frozen.ranges.contains_key(&it.path));
+            let tried: Vec<usize> = (0..variables.len()).filter(|&at| readable(&variables[at])).collect();
+            let arrays: Vec<_> = tried.iter().map(|&at| (&*variables[at], &frozen.arrays[at].layout)).collect();
+            let codecs =
+                auto::choose(&cube.datasets, &arrays, engine.storage, schedule.threads + schedule.requests / 4)?;
+            frozen.arrays.iter_mut().for_each(|array| array.codec = auto::UNTRIED);
+            tried.into_iter().zip(codecs).for_each(|(at, codec)| frozen.arrays[at].codec = codec);
+        }
+        drop(variables);
+        if schedule.threads < engine.resources.threads {
+            cube.notes.push(format!(
+                "using {} of {} threads, to stay within the memory limit",
+                schedule.threads, engine.resources.threads
+            ));
+        }
+        Ok(Self { engine, cube, frozen, schedule, journal, format: recipe.zarr_format(), abandoned, is_resumed })
+    }
+
+    /// Writes the store. `progress` rises to the sum of the passes' bytes.
+    pub fn run(&mut self, mut output: Output, progress: &AtomicU64) -> Result<Totals> {
+        let Self { engine, cube, frozen, schedule, journal, format, .. } = self;
+        interrupt::catch()?;
+        output.lock()?;
+        metadata::check_names(&cube.groups, &cube.variables, output.ignores_case())?;
+        let expected = if self.is_resumed { Some(&*frozen) } else { self.abandoned.as_ref() };
+        anyhow::ensure!(
+            Frozen::read(&output.work)?.map(|it| it.fingerprint).as_ref() == expected.map(|it| &it.fingerprint),
+            "another zarrplan has just written to {}; run the command again",
+            output.place.root()
+        );
+        if !self.is_resumed {
+            let ours = self.abandoned.iter().flat_map(|it| &it.arrays).filter_map(|it| it.path.split('/').next());
+            output.start(&ours.collect::<Vec<_>>(), &serde_json::to_vec(frozen)?)?;
+        }
+
+        let destination = |(variable, array): (&CubeVariable, &FrozenArray)| {
+            let (store, prefix, dtype) = (output.work.clone(), array.path.clone(), variable.dtype);
+            let values = variable.values.clone().filter(|_| dtype == DataType::String);
+            vec![Destination { store, prefix, keys: format.keys(), dtype, values, codec: array.codec, atomic: false }]
+        };
+        let sink = Objects::new(cube.variables.iter().zip(&frozen.arrays).map(destination).collect());
+        let written = || sink.take_written().into_iter().map(|(job, _, object)| (job, object..object + 1)).collect();
+        let variables = sources(cube);
+        let jobs = jobs(&variables, frozen, journal);
+        journal.keep(&output.work, "journal.json", &written, || {
+            engine.run(&cube.datasets, &jobs, schedule, &sink, progress)
+        })?;
+
+        let spec = |(variable, it): (_, &'_ FrozenArray)| (variable, it.layout.clone(), Pipeline::Written(it.codec));
+        let specs: Vec<_> = cube.variables.iter().zip(&frozen.arrays).map(spec).collect();
+        let arrays: Vec<_> = specs
+            .iter()
+            .map(|(variable, layout, pipeline)| ArraySpec { variable, layout, pipeline: *pipeline })
+            .collect();
+        output.publish(&metadata::documents(*format, &cube.groups, &arrays), schedule.requests)?;
+        Ok(Totals {
+            objects: sink.count.load(Ordering::Relaxed),
+            stored_bytes: sink.stored_bytes.load(Ordering::Relaxed),
+        })
+    }
+}
+
+/// The cube's variables as the engine reads them.
+fn sources(cube: &Cube) -> Vec<Cow<'_, CubeVariable>> {
+    cube.variables.iter().map(CubeVariable::from_memory).collect()
+}
+
+/// A job per array, for the objects that are not done.
+fn jobs<'a>(variables: &'a [Cow<'_, CubeVariable>], frozen: &Frozen, journal: &Journal) -> Vec<Job<'a>> {
+    let target = |at: usize, all: Range<u64>| Target {
+        layout: frozen.arrays[at].layout.clone(),
+        objects: journal.remaining(at, all),
+    };
+    (0..variables.len())
+        .map(|at| Job { variable: &variables[at], targets: vec![target(at, 0..frozen.arrays[at].objects())] })
+        .collect()
+}

@@ -1,0 +1,49 @@
+//! Compresses chunks, keeping each codec's context and buffers from one chunk to the next.
+
+pub mod auto;
+mod blosc;
+mod shuffle;
+
+use anyhow::{Result, anyhow};
+use libdeflater::CompressionLvl;
+use zarrplan_core::zarr::Codec;
+use zstd::zstd_safe::{self, CCtx};
+
+/// One thread's compressors. Each is made on first use.
+#[derive(Default)]
+pub struct Encoder {
+    zstd: Option<CCtx<'static>>,
+    gzip: Option<(u32, libdeflater::Compressor)>,
+    blosc: blosc::Scratch,
+}
+
+impl Encoder {
+    /// Replaces the content of `out` with `data`, whose elements have `size` bytes, compressed.
+    pub fn encode(&mut self, codec: Codec, size: usize, data: &[u8], out: &mut Vec<u8>) -> Result<()> {
+        out.clear();
+        match codec {
+            Codec::None => out.extend_from_slice(data),
+            Codec::Zstd(level) => {
+                out.reserve_exact(zstd_safe::compress_bound(data.len()));
+                self.zstd.get_or_insert_default().compress(out, data, level).map_err(zstd_error)?;
+            }
+            Codec::Gzip(level) => {
+                self.gzip.take_if(|(made_for, _)| *made_for != level);
+                let new =
+                    || (level, libdeflater::Compressor::new(CompressionLvl::new(level as i32).unwrap_or_default()));
+                let (_, gzip) = self.gzip.get_or_insert_with(new);
+                out.resize(gzip.gzip_compress_bound(data.len()), 0);
+                let len = gzip.gzip_compress(data, out)?;
+                out.truncate(len);
+            }
+            Codec::Blosc(compressor, level, shuffle) => {
+                blosc::Frame { compressor, level, shuffle, size }.write(data, &mut self.blosc, out)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn zstd_error(code: usize) -> anyhow::Error {
+    anyhow!("zstd failed: {}", zstd_safe::get_error_name(code))
+}

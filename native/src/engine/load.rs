@@ -1,0 +1,146 @@
+//! Fills a load's buffer: fetches its cells in as few reads as pay, then decodes and recodes each in place.
+
+use std::io;
+use std::sync::Arc;
+
+use anyhow::Result;
+use zarrplan_core::cube::GatherError;
+use zarrplan_core::dataset::ChunkRef;
+use zarrplan_core::grid::{self, Index};
+use zarrplan_core::read::{Cells, Stored};
+use zarrplan_core::recode::Recode;
+use zarrplan_core::schedule::{Load, MERGED_READ_BYTES, Stage};
+use zarrplan_core::source::{Open, ReadAt};
+
+use super::{Core, Run};
+use crate::storage::{Storage, Tuning};
+
+/// The file that a thread read last. One each keeps any number of inputs within any limit on open files.
+#[derive(Default)]
+pub(super) struct Files(Option<(String, Arc<dyn ReadAt>)>);
+
+impl Files {
+    fn open(&mut self, storage: &Storage, location: &str) -> io::Result<&dyn ReadAt> {
+        let entry = match self.0.take().filter(|(last, _)| last == location) {
+            Some(entry) => entry,
+            None => (location.to_owned(), storage.open(location)?),
+        };
+        Ok(&*self.0.insert(entry).1)
+    }
+}
+
+/// One cell of a source, and where in the buffer it goes.
+struct Wanted {
+    cell: Index,
+    stored: Option<Stored>,
+    offset: usize,
+}
+
+impl Run<'_> {
+    pub(super) fn load(
+        &self,
+        at: usize,
+        load: &Load,
+        buffer: &mut [u8],
+        files: &mut Files,
+        fetched: &mut Vec<u8>,
+    ) -> Result<()> {
+        let pass = &self.schedule.passes[at];
+        let offset_of = |piece| pass.slots[pass.pieces.id(piece)].offset as usize;
+        if pass.stage == Stage::FromSpill {
+            return pass.order[load.pieces.clone()].iter().try_for_each(|&piece| {
+                let out = &mut buffer[offset_of(piece)..][..pass.pieces.bytes(piece) as usize];
+                self.spills[at].read(pass, piece, fetched, |stored| {
+                    self.cores.with(|core| super::spill::decode(&mut core.decoder, stored, out))
+                })
+            });
+        }
+        for pieces in pass.order[load.pieces.clone()].chunk_by(|a, b| a.source == b.source) {
+            let source = &self.jobs[pass.job].variable.sources[pieces[0].source as usize];
+            let (dataset, variable) = source.stored(self.datasets);
+            let cells = Cells::new(dataset, variable);
+            let cell_bytes = (grid::volume(&cells.shape) * pass.pieces.size) as usize;
+            let mut wanted = Vec::new();
+            for &piece in pieces {
+                let stack = grid::indices(&grid::touched(&pass.pieces.held(piece), &cells.shape));
+                let offsets = (offset_of(piece)..).step_by(cell_bytes);
+                wanted.extend(stack.zip(offsets).map(|(cell, offset)| Wanted {
+                    stored: cells.locate(&cell),
+                    cell,
+                    offset,
+                }));
+            }
+            wanted.sort_by_key(|it| it.stored.map(|stored| (stored.file, stored.offset)));
+
+            let mut rest = &wanted[..];
+            while let Some(first) = rest.first() {
+                let location = first.stored.map(|stored| &dataset.files[stored.file as usize].location);
+                let (read, count) = merge(rest, location.map_or(0, |location| Tuning::of(location).gap_bytes));
+                let fetch = |(read, location): (Stored, &String)| {
+                    read.fetch(files.open(self.engine.storage, location)?, fetched, 0)
+                };
+                let len =
+                    read.zip(location).map_or(Ok(0), fetch).map_err(|cause| cells.io_error(&first.cell, cause))?;
+                self.cores.with(|core| {
+                    rest[..count].iter().try_for_each(|Wanted { cell, stored, offset }| {
+                        let stored = match stored.zip(read) {
+                            Some((own, read)) if count > 1 => {
+                                &fetched[(own.offset - read.offset) as usize..][..own.len as usize]
+                            }
+                            _ => &fetched[..len],
+                        };
+                        self.decode(
+                            &cells,
+                            cell,
+                            stored,
+                            source.recode.as_deref(),
+                            core,
+                            &mut buffer[*offset..][..cell_bytes],
+                        )
+                    })
+                })?;
+                rest = &rest[count..];
+            }
+        }
+        Ok(())
+    }
+
+    fn decode(
+        &self,
+        cells: &Cells<'_>,
+        cell: &[u64],
+        stored: &[u8],
+        recode: Option<&Recode>,
+        core: &mut Core,
+        out: &mut [u8],
+    ) -> Result<()> {
+        let mut read = |out: &mut [u8]| match cells.is_delegated() {
+            true => self.reference.read(cells, cell, out),
+            false => cells.decode(cell, stored, &mut core.decoder, out),
+        };
+        let Some(recode) = recode else { return Ok(read(out)?) };
+        let raw = core.raw.resized(cells.bytes())?;
+        read(raw)?;
+        let inside = grid::extent(&cells.region(cell));
+        Ok(recode.apply_to_cell(&cells.shape, &inside, raw, out).map_err(|cause| GatherError::recode(cells, cause))?)
+    }
+}
+
+/// One read for the first cells of `wanted`, and how many it serves: those at most `gap` bytes apart in one file.
+fn merge(wanted: &[Wanted], gap: u64) -> (Option<Stored>, usize) {
+    let is_plain = |stored: &Stored| stored.count == 1 && stored.len != ChunkRef::WHOLE_FILE;
+    let Some(mut read) = wanted[0].stored.filter(is_plain) else { return (wanted[0].stored, 1) };
+    let mut count = 1;
+    for next in wanted[1..].iter().map_while(|it| it.stored.filter(is_plain)) {
+        let start = next.offset.wrapping_sub(read.offset);
+        if next.file != read.file
+            || start > read.len.saturating_add(gap)
+            || start.saturating_add(next.len) > MERGED_READ_BYTES
+        {
+            break;
+        }
+        read.len = read.len.max(start + next.len);
+        count += 1;
+    }
+    (Some(read), count)
+}

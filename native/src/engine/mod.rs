@@ -1,0 +1,269 @@
+//! Runs a schedule. Every thread reads, decodes, gathers, compresses and writes.
+//!
+//! Threads meet only to take their next task; no lock is held while they work. Converting, rechunking, appending and
+//! one part of a cluster job differ only in the objects that their schedule names and in their [`Sink`].
+
+mod buffers;
+mod dispatch;
+mod load;
+mod spill;
+
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Condvar, Mutex, RwLock};
+
+use anyhow::{Context, Result, anyhow};
+use zarrplan_core::copy;
+use zarrplan_core::dataset::Dataset;
+use zarrplan_core::filter::Decoder;
+use zarrplan_core::grid::{self, Index, Region};
+use zarrplan_core::schedule::{Emit, Job, Lane, Limits, Pass, Schedule, Stage};
+use zarrplan_core::size::{ByteSize, MIB};
+
+use self::buffers::Buffer;
+use self::dispatch::{Dispatcher, Task};
+use self::spill::Spill;
+use crate::encode::Encoder;
+use crate::inputs::{self, Reference};
+use crate::resources::{self, Resources};
+use crate::storage::{self, Storage};
+
+/// Code not yet paged in, the allocator's slack and the metadata to come.
+const RESERVE_BYTES: u64 = 6 * MIB;
+
+/// One gathered chunk's place.
+pub struct Chunk<'a> {
+    /// The position of its job.
+    pub job: usize,
+    /// The position of its target in the job.
+    pub target: usize,
+    /// Its grid.
+    pub lane: &'a Lane,
+    /// Its index in that grid.
+    pub index: Index,
+    /// Its box, which reaches past the array's edge for an edge chunk.
+    pub region: Region,
+}
+
+/// Where chunks go.
+pub trait Sink: Sync {
+    /// Computes what to store for `data`, the chunk's elements in C order, into `out`.
+    fn encode(&self, chunk: &Chunk<'_>, data: &[u8], encoder: &mut Encoder, out: &mut Vec<u8>) -> Result<()>;
+
+    /// Stores what [`Self::encode`] made. It may wait for storage, and holds no core meanwhile.
+    fn store(&self, chunk: &Chunk<'_>, encoded: &[u8]) -> Result<()>;
+}
+
+/// The storage and resources that runs use.
+#[derive(Clone, Copy)]
+pub struct Engine<'a> {
+    /// Opens the sources.
+    pub storage: &'a Storage,
+    /// Threads, memory and where to spill.
+    pub resources: &'a Resources,
+}
+
+impl Engine<'_> {
+    /// Schedules `jobs` within what is left of the memory budget, or refuses with the memory or disk needed.
+    /// `output` is where the sink writes.
+    pub fn schedule(&self, datasets: &[Dataset], jobs: &[Job<'_>], output: &str) -> Result<Schedule> {
+        let Resources { threads, budget_bytes, temp_in_ram, temp_dir, .. } = self.resources;
+        let sources = || datasets.iter().filter_map(|dataset| dataset.files.first()).map(|file| file.location.as_str());
+        let requests =
+            sources().chain([output]).map(|location| self.resources.requests_for(location)).max().unwrap_or(0);
+        let remote = sources().any(storage::is_remote);
+        let waits = remote || storage::is_remote(output) || self.resources.requests.is_some();
+        let has_shards = jobs.iter().flat_map(|job| &job.targets).any(|target| target.layout.shards.is_some());
+        let uploads = if has_shards && storage::is_remote(output) { 8 * storage::PART_BYTES as u64 } else { 0 };
+        buffers::release_freed_memory();
+        let taken = resources::resident_bytes() + RESERVE_BYTES + uploads;
+        let limits = Limits {
+            memory: budget_bytes.saturating_sub(taken),
+            threads: *threads,
+            requests: if waits { requests } else { 0 },
+            remote,
+            spill_in_memory: *temp_in_ram,
+        };
+        let refuse = |what: &str, needed: u64| {
+            let (needed, budget) = (needed.div_ceil(MIB) + 2, ByteSize(*budget_bytes));
+            let spill = if *temp_in_ram { ", give a --temp-dir that is not in RAM" } else { "" };
+            anyhow!(
+                "{what} needs {needed} MiB of memory, but the limit is {budget}; pass --memory {needed}MiB{spill} or choose smaller chunks"
+            )
+        };
+        let mut schedule = Schedule::new(datasets, jobs, limits).map_err(|it| {
+            refuse(&format!("writing `{}`", it.variable), (taken + it.needed.0).max(resources::peak_resident_bytes()))
+        })?;
+        if resources::peak_resident_bytes() > *budget_bytes {
+            return Err(refuse("the index of these inputs", resources::peak_resident_bytes() + RESERVE_BYTES));
+        }
+        buffers::release_freed_memory();
+        schedule.memory += taken;
+        spill::check_room(temp_dir, schedule.spill_bytes)?;
+        Ok(schedule)
+    }
+
+    /// Runs `schedule`, adding to `progress` the decoded bytes of each emit. Stops early on an error or on Ctrl-C.
+    pub fn run(
+        &self,
+        datasets: &[Dataset],
+        jobs: &[Job<'_>],
+        schedule: &Schedule,
+        sink: &dyn Sink,
+        progress: &AtomicU64,
+    ) -> Result<()> {
+        let (loads, emits) = schedule.counts();
+        let run = Run {
+            engine: *self,
+            datasets,
+            jobs,
+            schedule,
+            sink,
+            progress,
+            reference: Reference::new(self.storage),
+            loaded: (0..loads).map(|_| RwLock::new(None)).collect(),
+            spills: schedule.passes.iter().map(|_| Spill::default()).collect(),
+            cores: Cores {
+                idle: Mutex::new((0..schedule.threads).map(|_| Core::default()).collect()),
+                freed: Condvar::new(),
+            },
+        };
+        let dispatcher = Dispatcher::new(schedule, &run.loaded);
+        std::thread::scope(|scope| {
+            for _ in 1..(schedule.threads + schedule.requests).min(loads.max(emits)) {
+                // With fewer threads than planned the work still gets done.
+                _ = std::thread::Builder::new().spawn_scoped(scope, || run.work(&dispatcher));
+            }
+            run.work(&dispatcher);
+        });
+        dispatcher.outcome()
+    }
+}
+
+/// What a thread needs to compute. There are as many as threads may compute at once.
+struct Core {
+    decoder: Decoder,
+    encoder: Encoder,
+    gathered: Buffer,
+    /// A cell as stored, before it is recoded.
+    raw: Buffer,
+}
+
+impl Default for Core {
+    fn default() -> Self {
+        Self {
+            decoder: inputs::decoder(),
+            encoder: Encoder::default(),
+            gathered: Buffer::default(),
+            raw: Buffer::default(),
+        }
+    }
+}
+
+struct Cores {
+    idle: Mutex<Vec<Core>>,
+    freed: Condvar,
+}
+
+impl Cores {
+    fn with<T>(&self, work: impl FnOnce(&mut Core) -> T) -> T {
+        struct Lease<'a>(&'a Cores, Option<Core>);
+        impl Drop for Lease<'_> {
+            fn drop(&mut self) {
+                lock(&self.0.idle).extend(self.1.take());
+                self.0.freed.notify_one();
+            }
+        }
+        let idle = self.freed.wait_while(lock(&self.idle), |idle| idle.is_empty());
+        let mut lease = Lease(self, idle.unwrap_or_else(|it| it.into_inner()).pop());
+        work(lease.1.get_or_insert_default())
+    }
+}
+
+/// Locks a mutex whose data stays sound even if a holder panicked.
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}
+
+struct Run<'a> {
+    engine: Engine<'a>,
+    datasets: &'a [Dataset],
+    jobs: &'a [Job<'a>],
+    schedule: &'a Schedule,
+    sink: &'a dyn Sink,
+    progress: &'a AtomicU64,
+    reference: Reference,
+    /// The buffer of each load, while it lives.
+    loaded: Vec<RwLock<Option<Buffer>>>,
+    /// By the pass that reads it.
+    spills: Vec<Spill>,
+    cores: Cores,
+}
+
+impl Run<'_> {
+    fn work(&self, dispatcher: &Dispatcher<'_>) {
+        // What was fetched, or what was encoded.
+        let mut transfer = Vec::new();
+        let mut files = load::Files::default();
+        dispatcher.serve(|task| match task {
+            Task::Load { pass, load, buffer } => self.load(pass, load, buffer, &mut files, &mut transfer),
+            Task::Emit { pass, emit } => self.emit(pass, emit, &mut transfer),
+        });
+    }
+
+    fn emit(&self, at: usize, emit: Emit, encoded: &mut Vec<u8>) -> Result<()> {
+        let pass = &self.schedule.passes[at];
+        let lane = &pass.lanes[emit.lane as usize];
+        let chunk = Chunk {
+            job: pass.job,
+            target: emit.lane as usize,
+            lane,
+            index: lane.tiling.index(emit.chunk),
+            region: pass.region(emit),
+        };
+        self.cores.with(|Core { gathered, encoder, .. }| {
+            let data = gathered.resized(grid::volume(&grid::extent(&chunk.region)) * pass.pieces.size)?;
+            self.gather(pass, &chunk.region, data)?;
+            match pass.stage {
+                Stage::ToSpill => encoder.encode(spill::CODEC, pass.pieces.size as usize, data, encoded),
+                _ => self.sink.encode(&chunk, data, encoder, encoded),
+            }
+        })?;
+        match pass.stage {
+            Stage::ToSpill => self.spills[at + 1].write(
+                &self.engine.resources.temp_dir,
+                &self.schedule.passes[at + 1],
+                emit,
+                encoded,
+            )?,
+            _ => self.sink.store(&chunk, encoded)?,
+        }
+        self.progress.fetch_add(pass.bytes_of(emit), Ordering::Relaxed);
+        Ok(())
+    }
+
+    /// Fills `out` with the elements of `region` from the loaded pieces.
+    fn gather(&self, pass: &Pass, region: &Region, out: &mut [u8]) -> Result<()> {
+        let variable = self.jobs[pass.job].variable;
+        let segments = || pass.segments_near(&variable.segments, region);
+        let shared = segments().filter_map(|segment| grid::intersect(&segment.region(), region));
+        if shared.map(|shared| grid::volume(&grid::extent(&shared))).sum::<u64>() < grid::volume(&grid::extent(region))
+        {
+            copy::fill(out, &variable.dtype.bytes_of(variable.fill));
+        }
+        let mut whole = true;
+        for segment in segments() {
+            pass.pieces.each_in(segment, region, |piece, held| {
+                let slot = pass.slots[pass.pieces.id(piece)];
+                match self.loaded[pass.first_load + slot.load as usize].read().as_deref() {
+                    Ok(Some(buffer)) => {
+                        _ = segment.copy(pass.pieces.size as usize, held, &buffer[slot.offset as usize..], region, out)
+                    }
+                    _ => whole = false,
+                }
+            });
+        }
+        whole
+            .then_some(())
+            .with_context(|| format!("part of `{}` was not loaded in time; this is a bug in zarrplan", variable.path))
+    }
+}

@@ -1,0 +1,95 @@
+//! Tells what is at an output's place, and refuses to touch what is not ours to replace.
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail, ensure};
+use zarrplan_core::dataset::{Dataset, Format};
+use zarrplan_core::zarr::metadata::WORK_FOLDER;
+use zarrplan_core::zarr::parse;
+
+use crate::storage::{self, Store};
+
+/// What a folder holds.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Holds {
+    /// Nothing, or it does not exist.
+    Nothing,
+    /// A store that a run of ours began and did not publish.
+    Unfinished,
+    /// A Zarr store and nothing else.
+    Store,
+    /// Something else, of which this is one name.
+    Other(String),
+}
+
+/// Whether `name` is a document that makes its folder a group or an array.
+pub(super) fn is_node(name: &str) -> bool {
+    matches!(name, "zarr.json" | ".zgroup" | ".zarray" | ".zmetadata")
+}
+
+/// What the root of `store` holds.
+pub fn look(store: &Store) -> Result<Holds> {
+    let mut names = store.children("")?;
+    let has_work = names.iter().any(|name| name.strip_suffix('/') == Some(WORK_FOLDER));
+    names.retain(|name| {
+        name.trim_end_matches('/') != WORK_FOLDER && !matches!(name.as_str(), ".DS_Store" | "lost+found/")
+    });
+    if !names.iter().any(|name| is_node(name)) {
+        let is_ours = has_work
+            && store.children(WORK_FOLDER)?.iter().any(|name| [super::PLAN, super::REPLACING].contains(&name.as_str()));
+        return Ok(if is_ours {
+            Holds::Unfinished
+        } else {
+            names.into_iter().next().map_or(Holds::Nothing, Holds::Other)
+        });
+    }
+    for name in names {
+        let is_chunk =
+            name == "c/" || name == "c" || name.chars().all(|it| it.is_ascii_digit() || matches!(it, '.' | '/'));
+        let is_part = || anyhow::Ok(name.ends_with('/') && store.children(&name)?.iter().any(|name| is_node(name)));
+        if !parse::is_document(&name) && !is_chunk && !is_part()? {
+            return Ok(Holds::Other(name));
+        }
+    }
+    Ok(Holds::Store)
+}
+
+/// A location with links and `..` resolved, as far as it exists.
+pub(super) fn resolved(location: &str) -> PathBuf {
+    let Some(path) = storage::local_path(location) else { return storage::redact(location).into() };
+    let absolute = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
+    let real =
+        |base: &Path| Some(base.canonicalize().ok()?.join(absolute.strip_prefix(base).ok()?).components().collect());
+    absolute.ancestors().find_map(real).unwrap_or(absolute)
+}
+
+/// Refuses an existing `output` that holds an input or a file that an input points to.
+pub fn refuse_if_it_holds_an_input(output: &str, datasets: &[Dataset]) -> Result<()> {
+    let (place, mut seen) = (resolved(output), HashSet::new());
+    let files = |dataset: &'_ Dataset| if matches!(dataset.format, Format::Zarr(_)) { 0 } else { dataset.files.len() };
+    for dataset in datasets {
+        for location in dataset.files[..files(dataset)].iter().map(|file| &file.location).chain([&dataset.name]) {
+            if seen.insert(location) && resolved(location).starts_with(&place) {
+                bail!(
+                    "{} holds the input {location}, so it cannot be the output; write somewhere else",
+                    storage::redact(output)
+                );
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Refuses to change an existing `output` that was not given with `-o` and may be the last match of a glob.
+/// `alike` are the inputs of its own kind.
+pub fn refuse_if_it_may_be_an_input(output: &str, alike: &[&str]) -> Result<()> {
+    let pattern = |name: &str| name.trim_end_matches('/').replace(|it: char| it.is_ascii_digit(), "");
+    let output = storage::redact(output);
+    ensure!(
+        alike.len() < 2 && !alike.iter().any(|input| pattern(input) == pattern(&output)),
+        "{output} exists and is of the same kind as the inputs, as if the output had been forgotten; \
+         name the output with -o OUT"
+    );
+    Ok(())
+}
