@@ -22,10 +22,14 @@ use zarrplan_core::cube::Cube;
 use zarrplan_core::dataset::{Dataset, Storage as Stored};
 use zarrplan_core::filter::Decoder;
 use zarrplan_core::scan::{self as header, Fault, ScanError};
+use zarrplan_core::size::{ByteSize, MIB};
 
 use crate::resources::Resources;
 use crate::storage::{self, Found, Storage, concurrently};
 use crate::zarr_store::ZarrStore;
+
+/// Coordinates are held in memory, and a few bytes of metadata can declare one of any length.
+const LARGEST_COORDINATE: ByteSize = ByteSize(2048 * MIB);
 
 /// Expands, scans and joins the INPUT arguments of a command.
 pub fn load_cube(
@@ -131,12 +135,19 @@ fn with_other_files(mut dataset: Dataset, storage: &Storage) -> Result<Dataset> 
 
 /// Loads the coordinates and times that an input's own reader left unloaded.
 fn load_values(dataset: &mut Dataset, storage: &Storage, requests: usize) -> Result<()> {
-    let wanted = header::wants_values(&dataset.variables);
-    let variables = &dataset.variables;
-    let absent =
-        |at: &usize| variables[*at].values.is_none() && !matches!(variables[*at].storage, Stored::Unsupported(_));
-    let absent: Vec<usize> = (0..variables.len()).filter(|&at| wanted[at]).filter(absent).collect();
-    let asked: Vec<_> = absent.iter().map(|&at| (&*dataset, &variables[at])).collect();
+    let (wanted, mut absent) = (header::wants_values(&dataset.variables), Vec::new());
+    for (at, variable) in dataset.variables.iter_mut().enumerate().filter(|(at, it)| wanted[*at] && it.values.is_none())
+    {
+        match (&variable.storage, ByteSize(variable.bytes())) {
+            (Stored::Unsupported(_), _) => {}
+            (_, size) if size <= LARGEST_COORDINATE => absent.push(at),
+            (_, size) => {
+                variable.storage =
+                    Stored::Unsupported(format!("is a coordinate of {size}, over the limit of {LARGEST_COORDINATE}"))
+            }
+        }
+    }
+    let asked: Vec<_> = absent.iter().map(|&at| (&*dataset, &dataset.variables[at])).collect();
     let loaded = Reader::new(storage, requests).values(&asked)?;
     for (at, values) in absent.into_iter().zip(loaded) {
         dataset.variables[at].values = Some(Arc::new(values));

@@ -36,8 +36,10 @@ pub(super) fn is_beside(owner: &str, name: &str) -> bool {
 /// The position in `files` of the one that the first calls `name`, which is added if it is new.
 pub(super) fn add_file(files: &mut Vec<SourceFile>, name: &str) -> u32 {
     let location = match files[0].location.rsplit_once('/') {
-        Some((folder, _)) if !name.starts_with('/') => format!("{folder}/{name}"),
-        _ => name.to_owned(),
+        _ if name.starts_with('/') => name.to_owned(),
+        Some((folder, _)) => format!("{folder}/{name}"),
+        // With a folder in front, no name can be taken for a URL.
+        None => format!("./{name}"),
     };
     if files.last().is_none_or(|last| last.location != location) {
         files.push(SourceFile { location, ..SourceFile::default() });
