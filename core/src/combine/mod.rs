@@ -22,7 +22,7 @@ use indexmap::IndexMap;
 pub use error::CombineError;
 pub use options::{OnOverlap, Options};
 pub use placement::gaps;
-pub use select::names;
+pub use select::{names, selected};
 
 use self::axes::Axes;
 use crate::cube::{Cube, CubeVariable, Segment, Source};

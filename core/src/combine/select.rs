@@ -19,17 +19,14 @@ pub(super) fn apply(datasets: &mut [Dataset], options: &Options) -> Result<(), C
     if datasets.is_empty() {
         return Err(CombineError::NoInputs);
     }
-    if let Some(group) = options.group.as_deref().map(|it| it.trim_matches('/')).filter(|it| !it.is_empty()) {
+    if let Some(group) = chosen_group(options) {
         for dataset in datasets.iter_mut() {
             take_group(dataset, group)?;
         }
     }
     refuse_unknown_names(datasets, options)?;
     for dataset in datasets {
-        if !options.variables.is_empty() {
-            keep_with_coordinates(dataset, &options.variables);
-        }
-        dataset.variables.retain(|variable| !options.drop_variables.iter().any(|name| names(name, &variable.path)));
+        keep_named(dataset, options);
         for variable in &dataset.variables {
             if let Storage::Unsupported(reason) = &variable.storage {
                 return Err(Cells::new(dataset, variable).unreadable(reason).into());
@@ -37,6 +34,24 @@ pub(super) fn apply(datasets: &mut [Dataset], options: &Options) -> Result<(), C
         }
     }
     Ok(())
+}
+
+/// The paths in an input that `options` may keep, so that a reader need not index the other variables.
+pub fn selected(mut outline: Dataset, options: &Options) -> Result<HashSet<String>, CombineError> {
+    chosen_group(options).map(|group| take_group(&mut outline, group)).transpose()?;
+    keep_named(&mut outline, options);
+    Ok(outline.variables.iter().flat_map(|variable| outline.paths_in_input(&variable.path)).collect())
+}
+
+fn chosen_group(options: &Options) -> Option<&str> {
+    options.group.as_deref().map(|it| it.trim_matches('/')).filter(|it| !it.is_empty())
+}
+
+fn keep_named(dataset: &mut Dataset, options: &Options) {
+    if !options.variables.is_empty() {
+        keep_with_coordinates(dataset, &options.variables);
+    }
+    dataset.variables.retain(|variable| !options.drop_variables.iter().any(|name| names(name, &variable.path)));
 }
 
 fn unknown<'a>(

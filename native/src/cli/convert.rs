@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 use std::time::Instant;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use serde_json::{Value, json};
 use zarrplan_core::size::ByteSize;
 
@@ -16,6 +16,7 @@ use crate::inputs;
 use crate::output::Output;
 use crate::resources::{self, ResourceFlags, Resources};
 use crate::storage::{Storage, StorageFlags};
+use crate::verify;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -39,6 +40,9 @@ pub struct Args {
     /// Show the layout, the passes and the memory and disk needed, and write nothing
     #[arg(long)]
     dry_run: bool,
+    /// Afterwards, compare the store with the inputs as `zarrplan verify` does
+    #[arg(long, conflicts_with = "dry_run")]
+    verify: bool,
     /// Print the result as JSON
     #[arg(long)]
     json: bool,
@@ -107,12 +111,23 @@ pub fn run(args: Args) -> Result<()> {
             totals.objects
         ));
     }
-    if args.json {
-        writeln!(io::stdout(), "{report:#}")?;
-    } else if !args.quiet || args.dry_run {
-        writeln!(io::stdout(), "{}", lines.join("\n"))?;
+    let check = || verify::verify(&conversion.cube, &store, verify::Options::default(), &storage, &resources);
+    let verified =
+        args.verify.then(check).transpose().with_context(|| format!("{store} was written, but not verified"))?;
+    if let Some(verified) = &verified {
+        merge(&mut report, json!({"verify": verified}));
     }
-    Ok(())
+    let printed = if args.json {
+        writeln!(io::stdout(), "{report:#}")
+    } else if !args.quiet || args.dry_run {
+        writeln!(io::stdout(), "{}", lines.join("\n"))
+    } else {
+        Ok(())
+    };
+    match verified {
+        Some(verified) => super::verify::conclude(&verified, printed, !args.json && !(args.quiet && verified.ok)),
+        None => Ok(printed?),
+    }
 }
 
 fn merge(report: &mut Value, more: Value) {

@@ -35,24 +35,19 @@ pub fn run(args: Args) -> Result<()> {
     let cube = inputs::load_cube(&args.inputs, &args.recipe.recipe()?.combine_options(), &storage, &resources)?;
     let mut report = verify::verify(&cube, &args.store, args.options, &storage, &resources)?;
     report.notes.extend(resources.notes);
-    if !args.json {
-        return show(&report);
-    }
-    conclude(&report, writeln!(io::stdout(), "{}", serde_json::to_string_pretty(&report)?))
+    let printed = if args.json { writeln!(io::stdout(), "{:#}", serde_json::to_value(&report)?) } else { Ok(()) };
+    conclude(&report, printed, !args.json)
 }
 
-/// Prints a report, and fails if the store differs.
-pub fn show(report: &Report) -> Result<()> {
-    let print = || {
+/// Prints the report if `as_text`, and fails if the store differs. That outranks a failure of what was `printed`
+/// before, so that a closed pipe cannot turn a difference into a success.
+pub fn conclude(report: &Report, printed: io::Result<()>, as_text: bool) -> Result<()> {
+    let print = |()| {
         report.notes.iter().try_for_each(|note| writeln!(io::stderr(), "note: {note}"))?;
         report.variables.iter().try_for_each(|variable| write!(io::stdout(), "{variable}"))?;
         if report.ok { writeln!(io::stdout(), "{}", report.summary()) } else { Ok(()) }
     };
-    conclude(report, print())
-}
-
-/// A closed pipe must not turn a difference into a success.
-fn conclude(report: &Report, printed: io::Result<()>) -> Result<()> {
+    let printed = if as_text { printed.and_then(print) } else { printed };
     ensure!(report.ok, "{}", report.summary());
     Ok(printed?)
 }

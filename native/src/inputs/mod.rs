@@ -40,7 +40,7 @@ pub fn load_cube(
 ) -> Result<Cube> {
     let mut notes = Vec::new();
     let locations = expand(args, storage, &mut notes)?;
-    let mut datasets = scan(&locations, storage, resources)?;
+    let mut datasets = all_or_none(scan_selected(&locations, options, storage, resources)?)?;
     manifests::refuse_rewritten(&mut datasets, storage, resources)?;
     let reader = Reader::new(storage, concurrency(&locations, resources));
     let mut cube = combine::combine(datasets, options, &reader)?;
@@ -50,15 +50,18 @@ pub fn load_cube(
 
 /// The datasets at `locations`, in order. Every input is tried, so that one run names all that are bad.
 pub fn scan(locations: &[String], storage: &Storage, resources: &Resources) -> Result<Vec<Dataset>> {
+    all_or_none(scan_each(locations, storage, resources)?)
+}
+
+fn all_or_none((datasets, mut failures): (Vec<Dataset>, Vec<anyhow::Error>)) -> Result<Vec<Dataset>> {
     const SHOWN: usize = 10;
-    let (datasets, mut failures) = scan_each(locations, storage, resources)?;
     match failures.len() {
         0 => Ok(datasets),
         1 => Err(failures.remove(0)),
         count => {
             let shown: String = failures.iter().take(SHOWN).map(|error| format!("\n  {error:#}")).collect();
             let rest = if count > SHOWN { "\n  (`zarrplan inspect --json` lists them all)" } else { "" };
-            bail!("{count} of the {} inputs cannot be read:{shown}{rest}", locations.len())
+            bail!("{count} of the {} inputs cannot be read:{shown}{rest}", count + datasets.len())
         }
     }
 }
@@ -69,10 +72,20 @@ pub fn scan_each(
     storage: &Storage,
     resources: &Resources,
 ) -> Result<(Vec<Dataset>, Vec<anyhow::Error>)> {
+    scan_selected(locations, &combine::Options::default(), storage, resources)
+}
+
+/// Listing a store's arrays can take minutes each, so those that `selection` drops are left unreadable.
+fn scan_selected(
+    locations: &[String],
+    selection: &combine::Options,
+    storage: &Storage,
+    resources: &Resources,
+) -> Result<(Vec<Dataset>, Vec<anyhow::Error>)> {
     let shared = Shared::default();
     let results = concurrently(locations, concurrency(locations, resources), |location| {
         let requests = resources.requests_for(location);
-        let read = read(location, storage, requests.div_ceil(locations.len())).and_then(|mut datasets| {
+        let read = read(location, selection, storage, requests.div_ceil(locations.len())).and_then(|mut datasets| {
             for dataset in &mut datasets {
                 load_values(dataset, storage, requests)?;
                 shared.adopt(dataset);
@@ -97,11 +110,11 @@ pub fn concurrency(locations: &[String], resources: &Resources) -> usize {
 }
 
 /// Reads one input, of whatever kind.
-fn read(location: &str, storage: &Storage, requests: usize) -> Result<Vec<Dataset>> {
+fn read(location: &str, selection: &combine::Options, storage: &Storage, requests: usize) -> Result<Vec<Dataset>> {
     let (source, file) = match storage.open_file(location) {
         Ok(opened) => opened,
         Err(error) if matches!(storage.find(location), Ok(Found::File(_)) | Err(_)) => return Err(error.into()),
-        Err(error) => return read_folder(location, storage, requests)?.ok_or(error.into()),
+        Err(error) => return read_folder(location, selection, storage, requests)?.ok_or(error.into()),
     };
     let (source, options) = match storage::is_remote(location) {
         true => (storage::batched(source, requests), header::Options::REMOTE),
@@ -115,12 +128,17 @@ fn read(location: &str, storage: &Storage, requests: usize) -> Result<Vec<Datase
 }
 
 /// Reads an input that is a folder, if it is one of a kind that is known.
-fn read_folder(location: &str, storage: &Storage, requests: usize) -> Result<Option<Vec<Dataset>>> {
+fn read_folder(
+    location: &str,
+    selection: &combine::Options,
+    storage: &Storage,
+    requests: usize,
+) -> Result<Option<Vec<Dataset>>> {
     if let Some(opened) = manifests::open_folder(location, storage)? {
         return opened.into_datasets(storage).map(Some);
     }
     if let Some(store) = ZarrStore::open(storage, location, requests)? {
-        return Ok(Some(vec![store.dataset(&|_| true)?]));
+        return Ok(Some(vec![store.dataset(selection)?]));
     }
     Ok(None)
 }

@@ -57,7 +57,7 @@ pub fn look(store: &Store) -> Result<Holds> {
 
 /// A location with links and `..` resolved, as far as it exists.
 pub(super) fn resolved(location: &str) -> PathBuf {
-    let Some(path) = storage::local_path(location) else { return storage::redact(location).into() };
+    let Some(path) = storage::local_path(location) else { return storage::canonical(location).into() };
     let absolute = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
     let real =
         |base: &Path| Some(base.canonicalize().ok()?.join(absolute.strip_prefix(base).ok()?).components().collect());

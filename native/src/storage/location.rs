@@ -12,6 +12,18 @@ pub(super) fn scheme(location: &str) -> Option<String> {
     valid.then(|| scheme.to_ascii_lowercase())
 }
 
+/// A remote location without secrets and under its scheme's usual name, so that two spellings of it are equal.
+pub fn canonical(location: &str) -> String {
+    let (plain, Some(scheme)) = (redact(location), scheme(location)) else { return location.to_owned() };
+    let usual = match scheme.as_str() {
+        "s3a" => "s3",
+        "gcs" => "gs",
+        "azure" | "abfs" => "az",
+        other => other,
+    };
+    format!("{usual}{}", &plain[scheme.len()..])
+}
+
 /// Whether `location` is on a web server.
 pub(super) fn is_web(location: &str) -> bool {
     matches!(scheme(location).as_deref(), Some("http" | "https"))

@@ -19,7 +19,7 @@ use std::io;
 use std::sync::Arc;
 
 pub use concurrent::{batched, concurrently};
-pub use location::{absolute, is_glob, is_remote, join, local_path, redact};
+pub use location::{absolute, canonical, is_glob, is_remote, join, local_path, redact};
 pub use remote::PART_BYTES;
 use remote::Remotes;
 pub use store::{Entry, Lock, ObjectWriter, Store};

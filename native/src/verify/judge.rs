@@ -9,8 +9,7 @@ use zarrplan_core::cf::units;
 use zarrplan_core::dataset::{DataType, Number, Variable, join_path, split_path};
 use zarrplan_core::read::Cells;
 
-/// The attribute in which a store records `--keep-bits`.
-const KEEP_BITS: &str = "zarrplan_keep_bits";
+use crate::convert::lossy::KEEP_BITS_ATTRIBUTE;
 
 /// How one side's numbers are read.
 pub(super) struct Side {
@@ -33,7 +32,7 @@ impl Side {
         let text = |name| variable.attrs.text(name).or_else(|| parent?.attrs.text(name));
         let time = Calendar::parse(text("calendar").unwrap_or("")).and_then(|it| TimeUnits::parse(text("units")?, it));
         let units = text("units").filter(|units| !units.trim().is_empty()).map(str::to_owned);
-        let keep_bits = variable.attrs.number(KEEP_BITS).and_then(|bits| u32::try_from(bits.as_int()?).ok());
+        let keep_bits = variable.attrs.number(KEEP_BITS_ATTRIBUTE).and_then(|bits| u32::try_from(bits.as_int()?).ok());
         Self { packing, time, units, keep_bits: keep_bits.filter(|_| variable.dtype.is_float()), missing }
     }
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use zarrplan_core::combine::Contents;
+use zarrplan_core::combine::{self, Contents};
 use zarrplan_core::dataset::{ChunkRef, Chunks, Dataset, Format, SourceFile, Storage, Values, Variable};
 use zarrplan_core::grid;
 use zarrplan_core::read::Stored;
@@ -22,14 +22,24 @@ const MAX_PROBES: u64 = 1_000_000;
 pub type Object = (u64, SourceFile);
 
 impl ZarrStore {
-    /// The store as an input. Only arrays that are `wanted` are listed; the others appear to have no chunks.
-    pub fn dataset(&self, wanted: &(dyn Fn(&Variable) -> bool + Sync)) -> Result<Dataset> {
+    /// The store as an input. Arrays that `selection` drops are not listed, and cannot be read.
+    pub fn dataset(&self, selection: &combine::Options) -> Result<Dataset> {
         let arrays = &self.hierarchy.arrays;
-        let listings = concurrently(arrays, self.requests, |array| match array.variable.storage {
-            Storage::Chunked(_) if wanted(&array.variable) || array.text.is_some() => self.objects(array),
+        let outline = self.describe(Vec::new(), arrays.iter().map(|array| array.variable.clone()).collect());
+        let selected = combine::selected(outline, selection)?;
+        let (kept, dropped): (Vec<_>, Vec<_>) =
+            arrays.iter().partition(|array| selected.contains(&*array.variable.path));
+        let listings = concurrently(&kept, self.requests, |array| match array.variable.storage {
+            Storage::Chunked(_) => self.objects(array),
             _ => Ok(Vec::new()),
         })?;
-        self.dataset_of(arrays.iter().zip(listings).collect())
+        let mut dataset = self.dataset_of(kept.into_iter().zip(listings).collect())?;
+        let unlisted = |array: &Array| Variable {
+            storage: Storage::Unsupported("was not selected".into()),
+            ..array.variable.clone()
+        };
+        dataset.variables.extend(dropped.into_iter().map(unlisted));
+        Ok(dataset)
     }
 
     /// All of one array, as stored.
@@ -45,7 +55,11 @@ impl ZarrStore {
             variables.push(self.variable(array, &objects, files.len())?);
             files.extend(objects.into_iter().map(|(_, file)| file));
         }
-        Ok(Dataset {
+        Ok(self.describe(files, variables))
+    }
+
+    fn describe(&self, files: Vec<SourceFile>, variables: Vec<Variable>) -> Dataset {
+        Dataset {
             name: self.store.root().to_owned(),
             format: Format::Zarr(if self.hierarchy.format == ZarrFormat::V2 { 2 } else { 3 }),
             files,
@@ -53,7 +67,7 @@ impl ZarrStore {
             groups: self.hierarchy.groups.clone(),
             variables,
             notes: Vec::new(),
-        })
+        }
     }
 
     /// The objects of `array` that exist, sorted by number.

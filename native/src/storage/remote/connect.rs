@@ -24,8 +24,8 @@ pub(super) fn client(scheme: &str, bucket: &str, flags: &StorageFlags) -> io::Re
     }
     let _context = request::runtime()?.enter();
     match scheme {
-        "s3" | "s3a" => Ok(Box::new(aws::builder(bucket, flags)?.build().map_err(misconfigured)?)),
-        "gs" | "gcs" => {
+        "s3" => Ok(Box::new(aws::builder(bucket, flags)?.build().map_err(misconfigured)?)),
+        "gs" => {
             let mut builder = GoogleCloudStorageBuilder::from_env().with_bucket_name(bucket).with_retry(retries());
             if let Some(endpoint) = &flags.endpoint {
                 builder = builder.with_base_url(endpoint.trim_end_matches('/'));
@@ -37,7 +37,7 @@ pub(super) fn client(scheme: &str, bucket: &str, flags: &StorageFlags) -> io::Re
                 options().fold(builder, |it, (key, value)| it.with_config(GoogleConfigKey::Client(key), value));
             Ok(Box::new(builder.build().map_err(misconfigured)?))
         }
-        "az" | "azure" | "abfs" => {
+        "az" => {
             let mut builder = MicrosoftAzureBuilder::from_env().with_container_name(bucket).with_retry(retries());
             if builder.get_config_value(&AzureConfigKey::AccountName).is_none() {
                 return Err(io::Error::other("its account is not known; set AZURE_STORAGE_ACCOUNT_NAME"));

@@ -105,13 +105,14 @@ impl Remotes {
             let cure = "give keys through AWS_ACCESS_KEY_ID, AZURE_STORAGE_SAS_TOKEN and their like";
             return Err(io::Error::other(format!("a bucket's URL cannot carry credentials; {cure}")));
         }
+        let location = super::canonical(location);
         let (scheme, rest) = location.split_once("://").unwrap_or_default();
         let (name, key) = rest.split_once('/').unwrap_or((rest, ""));
         let key = object_store::path::Path::parse(key).map_err(io::Error::other)?;
         let mut buckets = lock(&self.buckets);
         let root = format!("{scheme}://{name}");
         if !buckets.contains_key(&root) {
-            let client = connect::client(&scheme.to_ascii_lowercase(), name, &self.flags)?;
+            let client = connect::client(scheme, name, &self.flags)?;
             buckets.insert(root.clone(), Arc::new(Bucket::new(client)));
         }
         Ok((Arc::clone(&buckets[&root]), key))

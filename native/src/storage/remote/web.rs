@@ -149,7 +149,10 @@ fn read_only<T>() -> io::Result<T> {
 }
 
 fn unlisted<T>() -> io::Result<T> {
-    Err(io::Error::new(ErrorKind::Unsupported, "a web server cannot be listed; name each URL, or use @list.txt"))
+    Err(io::Error::new(
+        ErrorKind::Unsupported,
+        "a web server cannot be listed or written; name each input's URL, and write to a folder or a bucket",
+    ))
 }
 
 impl Backend for Site {
