@@ -81,13 +81,12 @@ def is_listening(port: int) -> bool:
 class Proxy:
     """Passes HTTP/1.1 on to `upstream`, after `delay` seconds, and spoils a share `faults` of the requests.
 
-    `drop_header` is removed from each request, and `requests` lists their first lines.
+    `requests` lists their first lines.
     """
 
     upstream: str
     delay: float = 0
     faults: float = 0
-    drop_header: bytes = b""
     requests: list[str] = field(default_factory=list)
     injected: Counter[str] = field(default_factory=Counter)
     dice: random.Random = field(default_factory=lambda: random.Random(1))
@@ -143,8 +142,6 @@ class Proxy:
             to_client.write(b"HTTP/1.1 503 Slow Down\r\nContent-Length: 0\r\n\r\n")
             return True
         if fault != "reset":
-            if self.drop_header:
-                head = re.sub(rb"(?im)^%s:.*\n" % self.drop_header, b"", head)
             to_server.write(head)
             to_server.write(body)
             while (answer := await server.readuntil(b"\r\n\r\n")).startswith(b"HTTP/1.1 100"):
