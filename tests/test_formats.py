@@ -77,7 +77,8 @@ def test_classic(tmp_path, version, records):
 
 def test_a_streamed_classic_file_counts_its_records_from_its_length(tmp_path):
     path = write_netcdf(tmp_path / "a.nc", {"v": ("t x", field((5, 3)))}, format="NETCDF3_CLASSIC", unlimited=["t"])
-    path.write_bytes(path.read_bytes()[:4] + b"\xff" * 4 + path.read_bytes()[8:])
+    data, records = path.read_bytes(), field((5, 3), ">f4").tobytes()
+    path.write_bytes(data[:4] + b"\xff" * 4 + data[8 : data.index(records)] + records)
     np.testing.assert_array_equal(converted(path)["v"][...], field((5, 3)))
 
 
@@ -126,6 +127,8 @@ FILTERS = {
 
 @pytest.mark.parametrize("dtype", ["u1", ">i2", "<f4", ">f8"])
 def test_every_filter(tmp_path, dtype):
+    # Importing netCDF4 points HDF5 at that package's plugins, which are built for another copy of the library.
+    assert hdf5plugin.register(force=True)
     with h5py.File(tmp_path / "a.h5", "w") as file:
         for name, options in FILTERS.items():
             file.create_dataset(name, data=field((50, 230), dtype), chunks=(43, 101), **options)
