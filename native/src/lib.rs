@@ -6,7 +6,6 @@ pub mod encode;
 pub mod engine;
 pub mod inputs;
 pub mod interrupt;
-mod manifest_output;
 pub mod output;
 pub mod resources;
 pub mod storage;

@@ -1,5 +1,6 @@
 //! Turns a manifest into a dataset. The references move; they are not copied.
 
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use super::{Array, Kind, Manifest, ManifestError, Problem};
@@ -11,33 +12,40 @@ use crate::source::Open;
 impl Manifest {
     /// The dataset to convert or to join, with its strings read through `files`.
     ///
-    /// A manifest with metadata or references that cannot be understood is refused: their data would be lost.
+    /// Where data would be lost, the variable is marked as unsupported, or the whole manifest is refused.
     pub fn into_dataset(self, files: &dyn Open, decoder: &mut Decoder) -> Result<Dataset, ManifestError> {
-        use Kind::*;
         let name = self.name.clone();
         let refuse = |message| ManifestError::new(&name, Problem::Invalid(message));
-        let mut findings = self.findings();
-        let fatal = |kind| matches!(kind, InvalidMetadata | InvalidReference | MissingRecord | NullUrl | WrongLength);
-        if let Some(finding) = findings.extract_if(.., |finding| fatal(finding.kind)).next() {
-            return Err(refuse(finding.message));
-        }
-        let strings = self.arrays.iter().map(|array| array.strings(&self.files, files, decoder));
-        let strings = strings.collect::<Result<Vec<_>, _>>().map_err(refuse)?;
-        let mut dataset = self.into_outline();
-        for (variable, values) in dataset.variables.iter_mut().zip(strings).filter(|(_, values)| values.is_some()) {
-            (variable.storage, variable.values) = (Storage::Inline, values.map(Arc::new));
-        }
-        for variable in &mut dataset.variables {
-            let unknown = variable.encoding.filters.iter().find_map(|filter| match filter {
-                crate::filter::Filter::Unknown(name) => Some(name),
-                _ => None,
-            });
-            if let Some(name) = unknown {
-                variable.storage = Storage::Unsupported(format!("uses the codec `{name}`, which cannot be decoded"));
+        let findings = self.findings();
+        let incomplete: HashSet<_> =
+            findings.iter().filter(|it| it.kind == Kind::MissingChunks).map(|it| &it.variable).collect();
+        let (mut unusable, mut notes) = (HashMap::new(), Vec::new());
+        for finding in &findings {
+            match finding.kind {
+                Kind::InvalidMetadata | Kind::InvalidReference | Kind::NullUrl => {
+                    return Err(refuse(finding.message.clone()));
+                }
+                // Keys past the edge of a full grid are left over from a longer array.
+                Kind::OffGrid if !incomplete.contains(&finding.variable) => notes.push(finding.message.clone()),
+                Kind::OffGrid | Kind::WrongLength | Kind::MissingRecord | Kind::UnknownCodec => {
+                    let path = finding.variable.as_deref().or(self.arrays.first().map(Array::path)).unwrap_or_default();
+                    let reason = finding.message.strip_prefix(&format!("`{path}` has ")).unwrap_or(&finding.message);
+                    unusable.insert(path.to_owned(), format!("has {reason}"));
+                }
+                kind if kind.is_fault() => notes.push(finding.message.clone()),
+                _ => {}
             }
         }
-        let worth_a_note = |finding: &super::Finding| finding.kind.is_fault();
-        dataset.notes = findings.into_iter().filter(worth_a_note).map(|finding| finding.message).collect();
+        let strings = self.arrays.iter().map(|array| array.strings(&self.files, files, decoder));
+        let strings: Vec<_> = strings.collect();
+        let mut dataset = Dataset { notes, ..self.into_outline() };
+        for (variable, strings) in dataset.variables.iter_mut().zip(strings) {
+            match unusable.remove(&*variable.path).map_or(strings, Err) {
+                Ok(Some(values)) => (variable.storage, variable.values) = (Storage::Inline, Some(Arc::new(values))),
+                Ok(None) => {}
+                Err(reason) => variable.storage = Storage::Unsupported(reason),
+            }
+        }
         Ok(dataset)
     }
 
@@ -65,7 +73,7 @@ impl Manifest {
 }
 
 impl Array {
-    /// Its values, if it holds strings that can be decoded.
+    /// Its values, if it holds strings that can be decoded. An error ends the sentence "the variable ...".
     fn strings(&self, known: &[SourceFile], files: &dyn Open, decoder: &mut Decoder) -> Result<Option<Values>, String> {
         let zarr = &self.zarr;
         let readable = matches!(zarr.variable.storage, Storage::Chunked(_)) && zarr.shard_index.is_none();
@@ -77,11 +85,11 @@ impl Array {
             if let Some(file) = known.get(chunk.file as usize) {
                 let range = Stored { file: chunk.file, offset: chunk.offset, len: chunk.len, count: 1, stride: 0 };
                 let fetched = files.open(&file.location).and_then(|source| range.fetch(&*source, &mut bytes, 0));
-                fetched.map_err(|cause| format!("`{}` cannot be read from {}: {cause}", self.path(), file.location))?;
+                fetched.map_err(|cause| format!("cannot be read from {}: {cause}", file.location))?;
             }
             Ok((chunk.number, bytes))
         };
         let chunks = self.chunks.refs.iter().map(fetch).collect::<Result<Vec<_>, String>>()?;
-        zarr.strings(chunks, decoder).map(Some).map_err(|cause| cause.0)
+        zarr.strings(chunks, decoder).map(Some).map_err(|cause| format!("cannot be read: {cause}"))
     }
 }

@@ -19,6 +19,8 @@ mod make;
 mod parquet;
 mod table;
 mod template;
+#[cfg(test)]
+mod tests;
 
 use std::io;
 

@@ -14,7 +14,7 @@ use super::Usage;
 use super::plan_text::counted;
 use super::recipe_flags::{RecipeFlags, SELECTION};
 use crate::inputs::{self, Reader};
-use crate::manifest_output::ManifestOutput;
+use crate::output::manifest::ManifestOutput;
 use crate::resources::{ResourceFlags, Resources};
 use crate::storage::{self, Storage, StorageFlags};
 

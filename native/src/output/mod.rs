@@ -5,6 +5,7 @@
 
 pub mod guard;
 pub mod journal;
+pub mod manifest;
 pub mod objects;
 
 use std::fs;

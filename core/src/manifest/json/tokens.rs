@@ -6,7 +6,7 @@ use std::io::{self, Read};
 
 use crate::manifest::{Problem, limits};
 
-const WINDOW: usize = 256 << 10;
+pub(in crate::manifest) const WINDOW: usize = 256 << 10;
 
 /// A value that is not an array or an object.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

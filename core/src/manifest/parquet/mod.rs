@@ -2,7 +2,7 @@
 //!
 //! Chunks are numbered in C order. With a `record_size` of 100, chunk 250 is row 50 of `refs.2.parq`.
 
-mod pages;
+mod column;
 mod read;
 mod write;
 

@@ -3,14 +3,12 @@
 use std::io;
 use std::ops::Range;
 
-use bytes::Bytes;
+use bytes::{Buf, Bytes};
 use parquet::basic::Type;
-use parquet::column::reader::ColumnReaderImpl;
-use parquet::data_type::{ByteArrayType, DataType, Int32Type, Int64Type};
 use parquet::errors::ParquetError;
-use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaDataReader, RowGroupMetaData};
+use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaDataReader};
 
-use super::pages::Pages;
+use super::column::Column;
 use super::{PARQUET_METADATA, record_path};
 use crate::dataset::{ChunkRef, SourceFile};
 use crate::manifest::builder::Builder;
@@ -35,18 +33,13 @@ fn read(name: &str, fetch: &mut Fetch, progress: &dyn Fn(Progress)) -> Result<Ma
     if total > limits::PARQUET_FILES {
         return Err(Problem::Limit(format!("it needs more than {} Parquet files", limits::PARQUET_FILES)));
     }
-    let (mut done, mut stored, mut expanded) = (0, 0, 0);
+    let (mut done, mut totals) = (0, Totals::default());
     for (array, (path, chunks)) in arrays.iter().enumerate() {
         for record in 0..chunks.div_ceil(record_size) {
             let (file, first) = (record_path(path, record), record * record_size);
             let numbers = first..first.saturating_add(record_size).min(*chunks);
             if let Some(bytes) = fetch(&file)? {
-                stored += bytes.len() as u64;
-                let mut expand = |bytes: u64| {
-                    expanded = bytes.saturating_add(expanded);
-                    limits::check_expansion(stored, expanded)
-                };
-                read_record(&bytes.into(), array, numbers, &mut builder, &mut expand).map_err(|it| match it {
+                read_record(&bytes.into(), array, numbers, &mut builder, &mut totals).map_err(|it| match it {
                     Problem::Invalid(cause) => {
                         Problem::Invalid(format!("{file} is not a table of references: {cause}"))
                     }
@@ -81,100 +74,56 @@ fn read_metadata(mut text: &[u8], builder: &mut Builder) -> Result<(u64, Option<
     }
 }
 
+/// What the files so far hold, to be kept within the limits.
+#[derive(Default)]
+struct Totals {
+    stored: u64,
+    expanded: u64,
+    rows: u64,
+}
+
 /// Adds the rows of one file, which are the chunks `numbers` of an array. Rows past those are padding.
 fn read_record(
     file: &Bytes,
     array: usize,
     mut numbers: Range<u64>,
     builder: &mut Builder,
-    expand: &mut dyn FnMut(u64) -> Result<(), Problem>,
+    totals: &mut Totals,
 ) -> Result<(), Problem> {
+    totals.stored += file.len() as u64;
     for group in ParquetMetaDataReader::new().parse_and_finish(file)?.row_groups() {
-        group.columns().iter().try_for_each(|column| expand(column.uncompressed_size().unsigned_abs()))?;
-        let mut left = group.num_rows().unsigned_abs().min(numbers.end - numbers.start);
-        let mut paths = Column::<ByteArrayType>::open(file, group, "path")?;
-        let mut raws = Column::<ByteArrayType>::open(file, group, "raw")?;
-        let (mut offsets, mut sizes) = (Integers::open(file, group, "offset")?, Integers::open(file, group, "size")?);
-        if named(group, "path").or(named(group, "raw")).is_none() {
-            return Err(Problem::Invalid("it has no column `path` or `raw`".into()));
-        }
-        while left > 0 {
-            let rows = left.min(BATCH_ROWS) as usize;
-            left -= rows as u64;
-            let ranges = offsets.next(rows)?.into_iter().zip(sizes.next(rows)?);
-            let batch = paths.next(rows)?.into_iter().zip(raws.next(rows)?).zip(ranges);
-            for (((path, raw), range), number) in batch.zip(&mut numbers) {
-                let chunk = match (path, raw, range) {
-                    (_, Some(raw), _) => builder.embed(raw.data())?,
-                    (None, ..) => continue,
-                    (Some(path), _, (0, 0)) => builder.range(path.data(), 0, ChunkRef::WHOLE_FILE)?,
-                    (Some(path), _, (offset @ 0.., len @ 0..)) => {
-                        builder.range(path.data(), offset as u64, len as u64)?
-                    }
-                    _ => return Err(Problem::Invalid("it has a negative offset or size".into())),
-                };
-                builder.push(array, ChunkRef { number, ..chunk })?;
-            }
-        }
-    }
-    Ok(())
-}
+        let rows = group.num_rows().unsigned_abs().min(numbers.end - numbers.start);
+        let sizes = group.columns().iter().map(|column| column.uncompressed_size().unsigned_abs());
+        (totals.expanded, totals.rows) = (sizes.fold(totals.expanded, u64::saturating_add), totals.rows + rows);
+        limits::check_expansion(totals.stored, totals.expanded)?;
+        limits::check_references(totals.rows)?;
 
-/// Rows decoded at a time.
-const BATCH_ROWS: u64 = 8192;
-
-fn named<'a>(group: &'a RowGroupMetaData, name: &str) -> Option<&'a ColumnChunkMetaData> {
-    group.columns().iter().find(|column| column.column_path().parts() == [name])
-}
-
-/// One column of a row group. One that is not there, or that has another type, is all nulls:
-/// pandas makes up a type for a column with no values.
-struct Column<T: DataType>(Option<ColumnReaderImpl<T>>);
-
-impl<T: DataType> Column<T> {
-    fn open(file: &Bytes, group: &RowGroupMetaData, name: &str) -> Result<Self, ParquetError> {
-        let column = named(group, name).filter(|column| column.column_type() == T::get_physical_type());
-        let reader = |column: &ColumnChunkMetaData| {
-            let pages = Pages::new(file, column, usize::try_from(group.num_rows())?)?;
-            Ok(ColumnReaderImpl::new(column.column_descr_ptr(), Box::new(pages)))
+        // pandas makes up a type for a column that has no values, so one of another type counts as all nulls.
+        let open = |name: &str, types: &[Type]| {
+            let is_it =
+                |it: &&ColumnChunkMetaData| it.column_path().parts() == [name] && types.contains(&it.column_type());
+            group.columns().iter().find(is_it).map(|column| Column::new(file, column, rows as usize)).transpose()
         };
-        column.map(reader).transpose().map(Self)
-    }
-
-    fn next(&mut self, rows: usize) -> Result<Vec<Option<T::T>>, ParquetError> {
-        let Some(reader) = &mut self.0 else { return Ok(vec![None; rows]) };
-        let (mut levels, mut values) = (Vec::new(), Vec::new());
-        if reader.read_records(rows, Some(&mut levels), None, &mut values)?.0 != rows {
-            return Err(ParquetError::General("a column has too few rows".into()));
+        let (text, integer) = (&[Type::BYTE_ARRAY], &[Type::INT32, Type::INT64]);
+        let mut columns = [open("path", text)?, open("offset", integer)?, open("size", integer)?, open("raw", text)?];
+        let has_ranges = columns[1].is_some() && columns[2].is_some();
+        if !has_ranges && (columns[0].is_some() || columns[3].is_none()) {
+            return Err(Problem::Invalid("it lacks the integer columns `offset` and `size`".into()));
         }
-        // A column that cannot be null has no levels.
-        levels.resize(rows, 1);
-        let mut values = values.into_iter();
-        Ok(levels.into_iter().map(|level| if level > 0 { values.next() } else { None }).collect())
-    }
-}
-
-/// A column of integers of either width, in which a null counts as zero.
-enum Integers {
-    Narrow(Column<Int32Type>),
-    Wide(Column<Int64Type>),
-}
-
-impl Integers {
-    fn open(file: &Bytes, group: &RowGroupMetaData, name: &str) -> Result<Self, ParquetError> {
-        match named(group, name).map(ColumnChunkMetaData::column_type) {
-            Some(Type::INT32) => Column::open(file, group, name).map(Self::Narrow),
-            Some(Type::INT64) | None => Column::open(file, group, name).map(Self::Wide),
-            Some(_) => Err(ParquetError::General(format!("its column `{name}` does not hold integers"))),
+        for number in numbers.by_ref().take(rows as usize) {
+            let [path, offset, size, raw] = columns.each_mut().map(|it| it.as_mut().map_or(Ok(None), Column::next));
+            let count = |bytes: Option<Bytes>| bytes.map_or(0, |mut bytes| bytes.get_int_le(bytes.len()));
+            let chunk = match (path?, raw?, count(offset?), count(size?)) {
+                (_, Some(raw), ..) => builder.embed(&raw)?,
+                (None, ..) => continue,
+                (Some(path), _, 0, 0) => builder.range(&path, 0, ChunkRef::WHOLE_FILE)?,
+                (Some(path), _, offset @ 0.., len @ 0..) => builder.range(&path, offset as u64, len as u64)?,
+                _ => return Err(Problem::Invalid("it has a negative offset or size".into())),
+            };
+            builder.push(array, ChunkRef { number, ..chunk })?;
         }
     }
-
-    fn next(&mut self, rows: usize) -> Result<Vec<i64>, ParquetError> {
-        Ok(match self {
-            Self::Narrow(column) => column.next(rows)?.into_iter().map(|it| it.map_or(0, i64::from)).collect(),
-            Self::Wide(column) => column.next(rows)?.into_iter().map(Option::unwrap_or_default).collect(),
-        })
-    }
+    if numbers.is_empty() { Ok(()) } else { Err(Problem::Invalid("it has fewer rows than chunks".into())) }
 }
 
 impl From<ParquetError> for Problem {

@@ -48,9 +48,10 @@ impl Manifest {
 
     fn record(&self, array: &Array, numbers: Range<u64>, paths: &[ByteArray]) -> Result<Vec<u8>> {
         // Paths must stay dictionary-encoded: otherwise pandas turns their nulls into NaN, which fsspec trips over.
+        // Without the count of nulls in the statistics, fastparquet reads integers as floats.
         let properties = WriterProperties::builder()
             .set_compression(Compression::SNAPPY)
-            .set_statistics_enabled(EnabledStatistics::None)
+            .set_statistics_enabled(EnabledStatistics::Chunk)
             .set_dictionary_enabled(false)
             .set_column_dictionary_enabled("path".into(), true)
             .set_dictionary_page_size_limit(i32::MAX as usize);

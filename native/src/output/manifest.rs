@@ -2,12 +2,12 @@
 
 use std::fs;
 use std::io::{self, BufWriter, Write};
-use std::path::Path;
 
 use anyhow::{Result, ensure};
 use zarrplan_core::dataset::{Dataset, Format, split_path};
 use zarrplan_core::manifest::{Manifest, PARQUET_METADATA};
 
+use super::guard;
 use crate::cli::Usage;
 use crate::inputs::manifests;
 use crate::storage::{self, Found, Storage, Store};
@@ -69,25 +69,16 @@ impl<'a> ManifestOutput<'a> {
         if !self.replaces {
             return Ok(());
         }
-        let resolved = |location: &str| {
-            let real = storage::local_path(location).and_then(|path| fs::canonicalize(path).ok());
-            real.unwrap_or_else(|| location.into())
-        };
-        let (location, own) = (&self.location, resolved(&self.location));
-        let holds = |dataset: &Dataset| dataset.files.iter().any(|file| resolved(&file.location).starts_with(&own));
-        ensure!(!inputs.iter().any(holds), "{location} is an input, so it is never replaced; write to another name");
-        ensure!(
-            is_named || inputs.iter().filter(|dataset| dataset.format == Format::Manifest).count() < 2,
-            "{location} may be the last of a glob of manifests rather than the output; to replace it, give -o {location}"
-        );
-        Ok(())
+        guard::refuse_if_it_holds_an_input(&self.location, inputs)?;
+        let alike = inputs.iter().filter(|dataset| dataset.format == Format::Manifest && !is_named);
+        guard::refuse_if_it_may_be_an_input(&self.location, &alike.map(|dataset| &*dataset.name).collect::<Vec<_>>())
     }
 
     /// Writes `manifest`.
     pub fn write(&self, manifest: &Manifest) -> Result<()> {
         if self.form == Form::Parquet {
             return match storage::local_path(&self.location) {
-                Some(path) => self.swap_folder(path, manifest),
+                Some(_) => self.swap_folder(manifest),
                 None => write_parquet(&self.storage.store(&self.location)?, manifest),
             };
         }
@@ -102,10 +93,10 @@ impl<'a> ManifestOutput<'a> {
         Ok(out.into_inner().map_err(io::IntoInnerError::into_error)?.finish()?)
     }
 
-    /// Writes beside `path`, so that the old folder stays until the new one is complete.
-    fn swap_folder(&self, path: &Path, manifest: &Manifest) -> Result<()> {
+    /// Writes beside its place, so that the old folder stays until the new one is complete.
+    fn swap_folder(&self, manifest: &Manifest) -> Result<()> {
         let explain = |cause| storage::explain("write", &self.location, cause);
-        let path = fs::canonicalize(path).or_else(|_| std::path::absolute(path)).map_err(explain)?;
+        let path = guard::resolved(&self.location);
         let parent = path.parent().unwrap_or(&path);
         fs::create_dir_all(parent).map_err(explain)?;
         let work = tempfile::Builder::new().prefix(".zarrplan-").tempdir_in(parent).map_err(explain)?;
