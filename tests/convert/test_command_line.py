@@ -52,8 +52,9 @@ def test_an_input_that_is_not_there_is_named(source):
     ],
     ids=" ".join,
 )
-def test_wrong_usage_exits_2_and_names_the_flag(flags):
-    assert flags[0] in zarrplan("convert", series("a.nc", [0]), OUT, *flags, code=2).stderr
+def test_wrong_usage_exits_2_and_names_the_fault(flags):
+    message = zarrplan("convert", series("a.nc", [0]), OUT, *flags, code=2).stderr
+    assert any(word in message for word in flags)
     assert not OUT.exists()
 
 

@@ -59,11 +59,11 @@ def test_the_old_store_stays_when_its_replacement_fails():
     assert open_store(OUT).identical(before)
 
 
-@pytest.mark.parametrize("source", ["out.zarr", "out.zarr/a.nc", "link.nc", "elsewhere/../out.zarr/a.nc"])
+@pytest.mark.parametrize("source", ["out.zarr", "out.zarr/v/a.nc", "link.nc", "elsewhere/../out.zarr/v/a.nc"])
 def test_a_store_that_holds_an_input_is_never_replaced(source):
     converted(series("a.nc", [0]))
-    shutil.copy("a.nc", OUT)
-    Path("link.nc").symlink_to(OUT / "a.nc")
+    shutil.copy("a.nc", OUT / "v")
+    Path("link.nc").symlink_to(OUT / "v/a.nc")
     Path("elsewhere").mkdir()
     assert_refused_and_untouched(source, "-o", OUT, "--overwrite", naming=[OUT, "input"])
 

@@ -65,7 +65,9 @@ def test_different_fills_map_to_one_and_the_type_stays(dtype):
 def test_one_files_fill_is_never_masked_where_it_is_anothers_value():
     series("a.nc", [0], np.int16([[-1, 0]]), {"_FillValue": np.int16(0)})
     series("b.nc", [1], np.int16([[-1, 0]]), {"_FillValue": np.int16(-1)})
-    np.testing.assert_array_equal(converted("a.nc", "b.nc").v, [[-1, np.nan], [np.nan, 0]])
+    refused("convert", "a.nc", "b.nc", OUT, naming=["`v`", "--unpack"])
+    assert not is_published(OUT)
+    np.testing.assert_array_equal(converted("a.nc", "b.nc", "--unpack").v, [[-1, np.nan], [np.nan, 0]])
 
 
 @pytest.fixture
@@ -109,7 +111,9 @@ def test_a_later_value_outside_the_range_is_refused():
 
 
 def test_infinity_is_never_packed_into_a_number():
-    refused("convert", series("a.nc", [0], np.float32([[1, 2, np.inf]])), OUT, "--packing", 16, naming=["a.nc"])
+    refused(
+        "convert", series("a.nc", [0], np.float32([[1, 2, np.inf]])), OUT, "--packing", 16, naming=["`v`", "infinite"]
+    )
     assert not is_published(OUT)
 
 
@@ -119,11 +123,11 @@ def test_malformed_packing_is_wrong_usage(flags):
 
 
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
-def test_keep_bits_rounds_as_numcodecs_does_and_spares_fills_and_coordinates(dtype):
+def test_keep_bits_rounds_as_numcodecs_does_and_spares_masks_and_coordinates(dtype):
     values, fill = noise(4, 300, dtype=dtype), np.dtype(dtype).type(-9999.9)
     expected = BitRound(7).encode(values.copy()).view(dtype).reshape(values.shape)
-    values[0, :4] = expected[0, :4] = [fill, np.nan, np.inf, 0]
+    values[0, :4], expected[0, :4] = [fill, np.nan, np.inf, 0], [np.nan, np.nan, np.inf, 0]
     x = np.linspace(0.1, 0.2, 300)
     actual = converted(series("a.nc", range(4), values, {"_FillValue": fill}, x=x), "--keep-bits", 7)
-    assert_same_bits(stored("v")[:], expected)
+    np.testing.assert_array_equal(actual.v, expected, strict=True)
     assert_same_bits(actual.x, x)

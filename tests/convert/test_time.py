@@ -60,7 +60,7 @@ def test_random_epochs_and_units_match_cftime(calendar, year):
 
 @pytest.mark.parametrize(
     ("seconds", "unit"),
-    [(86400, "days"), (3600, "hours"), (60, "minutes"), (1, "seconds"), (0.5, "milliseconds"), (1e-6, "microseconds")],
+    [(86400, "days"), (3600, "hours"), (60, "minutes"), (1, "seconds"), (0.5, "milliseconds"), (2e-6, "microseconds")],
 )
 def test_times_are_stored_in_the_coarsest_exact_unit(seconds, unit):
     series("a.nc", [0])

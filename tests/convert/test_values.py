@@ -134,6 +134,7 @@ def test_checksums_are_checked(deflate):
     ids=["lzf", "szip", "gzip", "scale-offset", "zstd", "blosc"],
 )
 def test_plain_hdf5_with_each_filter(filters):
+    hdf5plugin.register(force=True)  # or h5py finds the plugins that netCDF4 ships for its own HDF5
     values = noise(30, 50, dtype="i4")
     with h5py.File("a.h5", "w") as file:
         file.create_dataset("v", data=values, chunks=(8, 32), **filters)
