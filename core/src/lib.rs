@@ -22,6 +22,7 @@ pub mod recipe;
 pub mod recode;
 pub mod scan;
 pub mod schedule;
+pub mod sharing;
 pub mod size;
 pub mod source;
 pub mod zarr;

@@ -6,6 +6,8 @@
 use bytemuck::Pod;
 use multiversion::multiversion;
 
+use serde::{Deserialize, Serialize};
+
 use crate::cf::packing::Packing;
 use crate::dataset::{DataType, Number};
 use crate::grid;
@@ -14,7 +16,7 @@ use crate::grid;
 const BLOCK: usize = 1024;
 
 /// A change of type, packing or fill.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Recode {
     /// How the source's numbers are read.
     pub from: Packing,

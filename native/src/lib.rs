@@ -1,6 +1,7 @@
 //! The `zarrplan` command line and its engine: everything that touches files, threads or the network.
 
 pub mod cli;
+pub mod cluster;
 pub mod convert;
 pub mod encode;
 pub mod engine;

@@ -2,13 +2,15 @@
 
 use std::fmt;
 
+use serde::{Deserialize, Serialize};
+
 use crate::dataset::{Attribute, Attributes, DataType, Number};
 
 /// The attributes that say how stored numbers are to be read.
 pub const PACKING_ATTRIBUTES: [&str; 5] = ["scale_factor", "add_offset", "_Unsigned", "_FillValue", "missing_value"];
 
 /// `value = stored * scale + offset`, unless the stored number is a missing one.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Packing {
     /// The type as it is to be read: unsigned where `_Unsigned` says so.
     pub dtype: DataType,

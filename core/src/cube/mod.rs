@@ -11,6 +11,7 @@ use std::sync::Arc;
 pub use gather::{GatherError, ReadSource};
 pub use index::SegmentIndex;
 pub use segment::{Segment, Span};
+use serde::{Deserialize, Serialize};
 
 use crate::cf::{self, packing::Packing};
 use crate::dataset::{Attributes, DataType, Dataset, Group, Number, Storage, Values, Variable, split_path};
@@ -18,7 +19,7 @@ use crate::grid;
 use crate::recode::Recode;
 
 /// The joined inputs.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Cube {
     /// The inputs, as given.
     pub datasets: Vec<Dataset>,
@@ -55,7 +56,7 @@ impl Cube {
 }
 
 /// One array of the output.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct CubeVariable {
     /// The group's path and the array's name, joined by `/`.
     pub path: String,
@@ -74,6 +75,7 @@ pub struct CubeVariable {
     /// Which part of which source goes where. Segments never overlap.
     pub segments: Vec<Segment>,
     /// The whole array as written, if all its sources were in memory. Always there for coordinates and strings.
+    #[serde(with = "crate::sharing")]
     pub values: Option<Arc<Values>>,
 }
 
@@ -137,15 +139,17 @@ impl CubeVariable {
 }
 
 /// A stored variable, with its own chunk grid, filters and packing.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Source {
     /// A position in [`Cube::datasets`].
     pub dataset: usize,
     /// A position in that dataset's variables.
     pub variable: usize,
     /// Stands in for the stored variable where that had to be worked out in memory, as times on a new epoch are.
+    #[serde(with = "crate::sharing")]
     pub computed: Option<Arc<Variable>>,
     /// How its elements become the output's, if they are not the same.
+    #[serde(with = "crate::sharing")]
     pub recode: Option<Arc<Recode>>,
 }
 

@@ -3,11 +3,13 @@
 use std::collections::HashSet;
 use std::ops::Range;
 
+use serde::{Deserialize, Serialize};
+
 use crate::copy::{self, Place};
 use crate::grid::{self, Index, Region};
 
 /// A box of a source, and its place in the output.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Segment {
     /// A position in [`CubeVariable::sources`](super::CubeVariable::sources).
     pub source: usize,
@@ -16,7 +18,7 @@ pub struct Segment {
 }
 
 /// A segment along one axis of the output.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Span {
     /// Where it starts in the output.
     pub start: u64,

@@ -3,17 +3,32 @@
 use std::fmt;
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 use super::{DataType, Number};
 
 /// One attribute's value.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Attribute {
     /// A string.
     Text(String),
     /// Any count of numbers of one type. A single one is written to JSON without brackets.
     Numbers(DataType, Vec<Number>),
     /// Anything else: lists of strings, booleans, objects.
-    Json(serde_json::Value),
+    Json(#[serde(with = "json_text")] serde_json::Value),
+}
+
+/// JSON as a string, since a binary format cannot tell what kind of value comes next.
+mod json_text {
+    use serde::{Deserialize, Deserializer, Serializer, de};
+
+    pub fn serialize<S: Serializer>(value: &serde_json::Value, to: S) -> Result<S::Ok, S::Error> {
+        to.serialize_str(&value.to_string())
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<serde_json::Value, D::Error> {
+        String::deserialize(from)?.parse().map_err(de::Error::custom)
+    }
 }
 
 impl Attribute {
@@ -42,8 +57,8 @@ impl fmt::Display for Attribute {
 }
 
 /// Named attributes. Each is behind an `Arc`, as files often differ in a single one, such as `history`.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Attributes(Vec<Arc<(String, Attribute)>>);
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Attributes(#[serde(with = "crate::sharing")] Vec<Arc<(String, Attribute)>>);
 
 impl Attributes {
     /// The attribute called `name`.

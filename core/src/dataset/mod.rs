@@ -12,6 +12,7 @@ use std::sync::Arc;
 
 pub use attributes::{Attribute, Attributes};
 pub use number::{DataType, Number};
+use serde::{Deserialize, Serialize};
 pub use storage::{ChunkRef, Chunks, Storage};
 pub use values::Values;
 
@@ -19,7 +20,7 @@ use crate::filter::Encoding;
 use crate::grid;
 
 /// One input.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Dataset {
     /// What messages call it: its path or URL as the user gave it.
     pub name: String,
@@ -52,7 +53,7 @@ impl Dataset {
 }
 
 /// The container that a dataset came from.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Format {
     /// CDF-1, CDF-2 or CDF-5, by that number.
     Classic(u8),
@@ -65,7 +66,7 @@ pub enum Format {
 }
 
 /// A file that holds chunks, and what is needed to tell later whether it changed.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct SourceFile {
     /// A path or URL.
     pub location: String,
@@ -78,32 +79,38 @@ pub struct SourceFile {
 }
 
 /// A group and its attributes.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Group {
     /// Names joined by `/`, with none at either end.
     pub path: String,
     /// Attributes, less the container's own bookkeeping.
+    #[serde(with = "crate::sharing")]
     pub attrs: Arc<Attributes>,
 }
 
 /// An array in one input.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Variable {
     /// The group's path and the variable's name, joined by `/`.
+    #[serde(with = "crate::sharing")]
     pub path: Arc<str>,
     /// A name per axis, without any group.
+    #[serde(with = "crate::sharing")]
     pub dims: Arc<[String]>,
     /// A length per axis.
     pub shape: Vec<u64>,
     /// The type of a decoded element.
     pub dtype: DataType,
     /// Attributes, less the container's own bookkeeping. A fill that masks is `_FillValue` here, in every format.
+    #[serde(with = "crate::sharing")]
     pub attrs: Arc<Attributes>,
     /// Where the data lies.
     pub storage: Storage,
     /// How stored bytes become elements.
+    #[serde(with = "crate::sharing")]
     pub encoding: Arc<Encoding>,
     /// The data itself: always for [`Storage::Inline`] and so for strings, and for coordinates once loaded.
+    #[serde(with = "crate::sharing")]
     pub values: Option<Arc<Values>>,
 }
 

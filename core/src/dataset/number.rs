@@ -150,7 +150,7 @@ impl fmt::Display for DataType {
 }
 
 /// One number. Equality is by value, across the two kinds, and NaN equals NaN.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub enum Number {
     /// Any signed or unsigned integer.
     Int(i128),

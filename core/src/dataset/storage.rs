@@ -2,8 +2,10 @@
 
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 /// How a variable's data is laid out in its input.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Storage {
     /// Only in [`Variable::values`](super::Variable::values): strings, HDF5's compact layout, computed data.
     Inline,
@@ -23,13 +25,14 @@ pub enum Storage {
 }
 
 /// A chunk grid and the chunks that were written. Edge chunks are stored at full size.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Chunks {
     /// Elements per chunk along each axis. No length is zero.
     pub shape: Vec<u64>,
     /// Sorted by [`ChunkRef::number`].
     pub refs: Vec<ChunkRef>,
     /// The bytes of the chunks whose file is [`ChunkRef::EMBEDDED`].
+    #[serde(with = "crate::sharing")]
     pub embedded: Option<Arc<Vec<u8>>>,
     /// The extent that was written, if that is less than the variable's shape. The rest reads as unwritten.
     pub written: Option<Box<[u64]>>,
@@ -44,7 +47,7 @@ impl Chunks {
 }
 
 /// One stored chunk.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ChunkRef {
     /// Its C-order number in the grid over the variable's shape.
     pub number: u64,

@@ -1,9 +1,11 @@
 //! A whole array held in memory.
 
+use serde::{Deserialize, Serialize};
+
 use super::{DataType, Number};
 
 /// Elements in C order, as stored: not unpacked and not masked.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Values {
     /// Little-endian elements of any type but [`DataType::String`].
     Fixed(DataType, Vec<u8>),

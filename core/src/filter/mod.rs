@@ -13,11 +13,12 @@ use std::fmt;
 
 pub use codecs::{Codecs, Portable};
 pub use decoder::Decoder;
+use serde::{Deserialize, Serialize};
 
 use crate::dataset::Number;
 
 /// How a variable's stored bytes become elements.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Encoding {
     /// In the order in which they were applied when writing.
     pub filters: Vec<Filter>,
@@ -36,7 +37,7 @@ impl Default for Encoding {
 }
 
 /// Where one field lies in each record of a compound type.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Field {
     /// Bytes per record.
     pub record_size: usize,
@@ -47,7 +48,7 @@ pub struct Field {
 }
 
 /// One reversible step between elements and stored bytes.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Filter {
     /// Bytes regrouped by their place in an element of this size.
     Shuffle(usize),

@@ -22,6 +22,13 @@ impl Recipe {
         // A path that starts with a dash would be read as a flag.
         let path = |path: &str| if path.starts_with('-') { format!("./{path}") } else { path.to_owned() };
         words.extend(inputs.iter().map(String::as_str).chain([store]).map(path));
+        words.extend(self.to_arguments());
+        words.iter().map(|word| shell_quote(word)).collect::<Vec<_>>().join(" ")
+    }
+
+    /// The arguments, not quoted, that give `zarrplan convert` this recipe.
+    pub fn to_arguments(&self) -> Vec<String> {
+        let mut words = Vec::new();
         for flag in FLAGS.iter().filter(|flag| flag.group.is_for_convert()) {
             for value in flag.values(self) {
                 match flag.takes {
@@ -32,6 +39,6 @@ impl Recipe {
                 }
             }
         }
-        words.iter().map(|word| shell_quote(word)).collect::<Vec<_>>().join(" ")
+        words
     }
 }

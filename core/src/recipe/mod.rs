@@ -3,6 +3,7 @@
 //! The keys are zarrio's, extended by ours. Each is optional, so that recipes can be [stacked](Recipe::or).
 //! A new key needs a field here, a line in [`Recipe::or`] and, if it has a flag, a row in [`FLAGS`].
 
+mod cluster;
 mod command;
 mod flags;
 mod lengths;
@@ -18,6 +19,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+pub use cluster::{Cluster, Scheduler};
 pub use command::shell_quote;
 pub use flags::{FLAGS, Flag, FlagGroup, Takes};
 pub use lengths::{Length, Lengths, Shards};
@@ -99,6 +101,10 @@ pub struct Recipe {
     /// Round floats to this many bits of mantissa. This loses precision.
     pub keep_bits: Option<u8>,
 
+    /// The site profile, for `zarrplan submit`.
+    #[serde(deserialize_with = "text::or_default")]
+    pub cluster: Cluster,
+
     /// zarrio's search for missing values after writing. It is noted and has no effect.
     pub missing_data: Option<Value>,
     /// As `missing_data`.
@@ -139,6 +145,7 @@ impl Recipe {
             zarr_format: self.zarr_format.or(lower.zarr_format),
             packing: self.packing.or(lower.packing),
             keep_bits: self.keep_bits.or(lower.keep_bits),
+            cluster: self.cluster.or(lower.cluster),
             missing_data: self.missing_data.or(lower.missing_data),
             missing_check_vars: self.missing_check_vars.or(lower.missing_check_vars),
             retries_on_missing: self.retries_on_missing.or(lower.retries_on_missing),

@@ -8,6 +8,7 @@
 //! The second loads those cells.
 
 mod lane;
+pub mod parts;
 mod pass;
 mod pieces;
 mod spill;

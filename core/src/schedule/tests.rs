@@ -125,3 +125,73 @@ fn a_transposition_spills_in_large_cells() {
     assert_eq!((schedule.threads, schedule.spill_bytes), (2, variable.bytes()));
     assert!(variable.bytes() / schedule.passes[0].emits.len() as u64 > MIB / 2);
 }
+
+/// The parts of `jobs`, having checked that each object and each cell has exactly one.
+fn cut(datasets: &[Dataset], jobs: &[Job<'_>], count: usize) -> parts::Parts {
+    let parts = parts::Parts::new(datasets, jobs, count);
+    for (at, job) in jobs.iter().enumerate() {
+        let shape = &job.variable.shape;
+        for (shares, object) in
+            [(&parts.writes, Some(job.targets[0].layout.object())), (&parts.spills, parts.cells[at].as_deref())]
+        {
+            let own = shares.iter().flatten().filter(|share| share.array == at);
+            let mut numbers: Vec<u64> = own.flat_map(|share| share.objects(shape, object.unwrap())).flatten().collect();
+            numbers.sort_unstable();
+            assert!(numbers.into_iter().eq(0..object.map_or(0, |it| grid::volume(&grid::chunk_counts(shape, it)))));
+            assert_eq!(shares.len(), count);
+        }
+    }
+    parts
+}
+
+fn whole_job<'a>(variable: &'a CubeVariable, chunks: &[u64]) -> Job<'a> {
+    Job { variable, targets: vec![Target::whole(&variable.shape, Layout { chunks: chunks.to_vec(), shards: None })] }
+}
+
+#[test]
+fn random_parts_own_each_object_once_and_are_even() {
+    let (mut random, mut staged) = (fastrand::Rng::with_seed(8), 0);
+    for _ in 0..150 {
+        let map = [random.u64(100..400), random.u64(100..400)];
+        let source = vec![random.u64(1..9), map[0].div_ceil(random.u64(1..3)), map[1].div_ceil(random.u64(1..3))];
+        let files: Vec<_> =
+            (0..random.usize(1..9)).map(|_| (vec![random.u64(20..60), map[0], map[1]], source.clone())).collect();
+        let (datasets, variable) = archive(&files);
+        let mut job = || whole_job(&variable, &[1 << random.u32(2..10), random.u64(20..200), random.u64(20..200)]);
+        let (jobs, count) = ([job(), job(), job()], random.usize(1..30));
+        let jobs = &jobs[..random.usize(1..4)];
+        let parts = cut(&datasets, jobs, count);
+        staged += usize::from(parts.is_staged());
+        let elements = |share: &parts::Share| {
+            grid::volume(&grid::extent(&share.region(&variable.shape, jobs[share.array].targets[0].layout.object())))
+        };
+        let largest: u64 = parts.writes.iter().map(|shares| shares.iter().map(elements).sum()).max().unwrap();
+        let mean = grid::volume(&variable.shape) * jobs.len() as u64 / count as u64;
+        let object = |job: &Job<'_>| {
+            job.targets[0].layout.chunks.iter().zip(&variable.shape).map(|(a, b)| *a.min(b)).product::<u64>()
+        };
+        let object = jobs.iter().map(object).max().unwrap();
+        assert!(largest <= mean * 3 / 2 + 2 * object, "{largest} of a mean of {mean}, in objects of {object}");
+    }
+    assert!((10..140).contains(&staged), "{staged}");
+}
+
+#[test]
+fn parts_are_cut_along_the_edges_of_source_chunks() {
+    // Rows of output chunks end one past the sources' edge at 361, and columns end on theirs.
+    let (datasets, variable) = archive(&vec![(vec![24, 721, 1440], vec![12, 361, 720]); 8]);
+    let parts = cut(&datasets, &[whole_job(&variable, &[24, 181, 360])], 16);
+    assert_eq!((parts.decodings, parts.is_staged()), (1.0, false));
+    assert!(parts.writes.iter().all(|shares| grid::extent(&shares[0].indices)[..] == [1, 4, 2]));
+}
+
+#[test]
+fn a_transposition_is_staged_and_decodes_its_sources_once() {
+    for (files, count, map) in [(1, 16, [192, 288]), (80, 1000, [721, 1440])] {
+        let (datasets, variable) = archive(&vec![(vec![3650, map[0], map[1]], vec![1, map[0], map[1]]); files]);
+        let parts = parts::Parts::new(&datasets, &[whole_job(&variable, &[variable.shape[0], 8, 8])], count);
+        assert_eq!(parts.decodings, 1.0);
+        assert!(grid::volume(parts.cells[0].as_ref().unwrap()) * 8 >= 64 << 10);
+        assert!(parts.spills.iter().all(|shares| shares.len() == 1));
+    }
+}

@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use zarrplan_core::size::ByteSize;
 
 use super::ends::Ends;
+use super::part::{Manner, PartFlags};
 use super::progress;
 use super::recipe_flags::RecipeFlags;
 use crate::convert::Conversion;
@@ -52,6 +53,8 @@ pub struct Args {
     #[command(flatten)]
     recipe: RecipeFlags,
     #[command(flatten)]
+    part: PartFlags,
+    #[command(flatten)]
     resources: ResourceFlags,
     #[command(flatten)]
     storage: StorageFlags,
@@ -62,6 +65,11 @@ pub fn run(args: Args) -> Result<()> {
     let (inputs, request) = args.ends.split(args.overwrite)?;
     let (recipe, resources, storage) =
         (args.recipe.recipe()?, Resources::detect(&args.resources)?, Storage::new(&args.storage));
+    if let Some(part) = args.part.part {
+        let engine = Engine { storage: &storage, resources: &resources };
+        let manner = Manner { dry_run: args.dry_run, json: args.json, quiet: args.quiet };
+        return args.part.run(part, engine, (inputs, &request), &recipe, manner);
+    }
     let output = Output::check(&storage, &request)?;
     let mut cube = inputs::load_cube(inputs, &recipe.combine_options(), &storage, &resources)?;
     cube.notes.splice(..0, resources.notes.iter().cloned());
@@ -130,14 +138,14 @@ pub fn run(args: Args) -> Result<()> {
     }
 }
 
-fn merge(report: &mut Value, more: Value) {
+pub(super) fn merge(report: &mut Value, more: Value) {
     if let (Value::Object(report), Value::Object(more)) = (report, more) {
         report.extend(more);
     }
 }
 
 /// What is known before the run, for programs.
-fn describe(Conversion { cube, frozen, schedule, .. }: &Conversion<'_>) -> Value {
+pub(super) fn describe(Conversion { cube, frozen, schedule, .. }: &Conversion<'_>) -> Value {
     let variables = cube.variables.iter().zip(&frozen.arrays).map(|(variable, array)| {
         let (chunks, shards, codec) = (&array.layout.chunks, &array.layout.shards, array.codec.to_string());
         let description = json!({"dims": variable.dims, "shape": variable.shape, "dtype": variable.dtype.name(),
@@ -151,7 +159,7 @@ fn describe(Conversion { cube, frozen, schedule, .. }: &Conversion<'_>) -> Value
 }
 
 /// A line for each of the largest data arrays, in columns.
-fn list_arrays(Conversion { cube, frozen, .. }: &Conversion<'_>) -> Vec<String> {
+pub(super) fn list_arrays(Conversion { cube, frozen, .. }: &Conversion<'_>) -> Vec<String> {
     let mut listed: Vec<usize> = cube.data_variables().collect();
     listed.sort_by_key(|&at| std::cmp::Reverse(cube.variables[at].bytes()));
     listed.truncate(LISTED);

@@ -5,10 +5,12 @@
 mod bench;
 mod convert;
 mod ends;
+mod finish;
 mod inspect;
 mod inspect_manifest;
 mod inspect_text;
 mod manifest;
+mod part;
 mod plan;
 mod plan_text;
 mod progress;
@@ -37,6 +39,8 @@ enum Command {
     Convert(Box<convert::Args>),
     /// Show how far an unfinished store has come
     Status(status::Args),
+    /// Publish a store once all its parts are done
+    Finish(finish::Args),
     /// Compare a store with its inputs: every value, mask and coordinate
     Verify(verify::Args),
     /// Choose chunks for some inputs or for --dims, and show what reads will cost
@@ -73,6 +77,7 @@ fn run(command: Command) -> anyhow::Result<()> {
     match command {
         Command::Convert(args) => convert::run(*args),
         Command::Status(args) => status::run(args),
+        Command::Finish(args) => finish::run(args),
         Command::Verify(args) => verify::run(args),
         Command::Plan(args) => plan::run(args),
         Command::Bench(args) => bench::run(args),

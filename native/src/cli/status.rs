@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use anyhow::{Result, bail};
 use serde_json::{Value, json};
 
+use crate::cluster::{SharedPlan, Standing, numbers};
 use crate::convert::frozen::Frozen;
 use crate::output::guard::{self, Holds};
 use crate::output::journal::Journal;
@@ -26,8 +27,7 @@ pub fn run(args: Args) -> Result<()> {
     let storage = Storage::new(&args.storage);
     let place = storage.store(&args.store)?;
     let (name, holds) = (place.root(), guard::look(&place)?);
-    let successor = output::beside(&args.store).filter(|path| path.exists());
-    let work = successor.map_or(Ok(place.clone()), |path| storage.store(&path.to_string_lossy()))?;
+    let work = output::work_of(&storage, &args.store)?;
     let is_replaced = work.root() != name;
     let (report, text) = match (Frozen::read(&work)?.filter(|_| is_replaced || holds != Holds::Store), &holds) {
         (Some(frozen), _) => {
@@ -42,12 +42,13 @@ pub fn run(args: Args) -> Result<()> {
             for (path, done, all) in counts.iter().filter(|(_, done, all)| done < all && *all > 1).take(20) {
                 text += &format!("\n  {path}: {done} of {all}");
             }
-            text += "\nUnless it is still running, run the same command again to go on.";
             let arrays = counts.iter().map(|(path, done, all)| (*path, json!({"objects": all, "objects_done": done})));
-            (
-                json!({"state": "unfinished", "objects": all, "objects_done": done, "variables": Value::from_iter(arrays)}),
-                text,
-            )
+            let mut report = json!({"state": "unfinished", "objects": all, "objects_done": done, "variables": Value::from_iter(arrays)});
+            match SharedPlan::read(&work)?.map(|plan| Standing::of(&plan, &storage, &work)).transpose()? {
+                Some(standing) => (text, report["parts"]) = (text + &parts(&standing), json!(standing)),
+                None => text += "\nUnless it is still running, run the same command again to go on.",
+            }
+            (report, text)
         }
         (None, Holds::Store) => (json!({"state": "complete"}), format!("{name} is complete")),
         (None, Holds::Unfinished) => {
@@ -56,4 +57,17 @@ pub fn run(args: Args) -> Result<()> {
         (None, Holds::Nothing | Holds::Other(_)) => bail!("{name} is no Zarr store, finished or not; check the path"),
     };
     Ok(if args.json { writeln!(io::stdout(), "{report:#}") } else { writeln!(io::stdout(), "{text}") }?)
+}
+
+fn parts(Standing { count, done, pending, spill_pending }: &Standing) -> String {
+    if pending.is_empty() {
+        return format!("\nAll {count} parts are done; `zarrplan finish` publishes the store.");
+    }
+    let first_stage = spill_pending.iter().filter(|it| !it.is_empty());
+    let first_stage: String = first_stage.map(|it| format!("\n  first stage not done: {}", numbers(it))).collect();
+    format!(
+        "\n{} of {count} parts are done{first_stage}\n  not done: {}\nRun those that are not running, and then `zarrplan finish`.",
+        done.len(),
+        numbers(pending)
+    )
 }

@@ -60,11 +60,17 @@ impl Frozen {
 
 /// Changes whenever an input is added, moved, resized or touched, the recipe differs, or zarrplan is another version.
 pub fn fingerprint(datasets: &[Dataset], recipe: &Recipe) -> Result<String> {
-    let mut hasher = Xxh3::new();
-    (env!("CARGO_PKG_VERSION"), serde_json::to_string(recipe)?).hash(&mut hasher);
+    let mut hasher = recipe_hasher(recipe)?;
     for dataset in datasets {
         storage::absolute(&dataset.name)?.hash(&mut hasher);
         dataset.files.iter().for_each(|file| (file.size, file.modified, &file.etag).hash(&mut hasher));
     }
     Ok(format!("{:032x}", hasher.digest128()))
+}
+
+/// A hash begun with zarrplan's version and all of the recipe that bears on what is written.
+pub fn recipe_hasher(recipe: &Recipe) -> Result<Xxh3> {
+    let (mut hasher, recipe) = (Xxh3::new(), Recipe { cluster: Default::default(), ..recipe.clone() });
+    (env!("CARGO_PKG_VERSION"), serde_json::to_string(&recipe)?).hash(&mut hasher);
+    Ok(hasher)
 }

@@ -5,11 +5,11 @@ pub mod lossy;
 
 use std::borrow::Cow;
 use std::ops::Range;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::AtomicU64;
 
 use anyhow::Result;
 use zarrplan_core::cube::{Cube, CubeVariable};
-use zarrplan_core::dataset::DataType;
+use zarrplan_core::dataset::{DataType, Dataset};
 use zarrplan_core::plan;
 use zarrplan_core::recipe::Recipe;
 use zarrplan_core::schedule::{Job, Schedule, Target};
@@ -21,8 +21,9 @@ use crate::encode::auto;
 use crate::engine::Engine;
 use crate::interrupt;
 use crate::output::Output;
-use crate::output::journal::Journal;
+use crate::output::journal::{self, Journal};
 use crate::output::objects::{Destination, Objects};
+use crate::storage::Store;
 
 /// A conversion that is planned in full, with nothing written yet.
 pub struct Conversion<'a> {
@@ -53,7 +54,20 @@ pub struct Totals {
 impl<'a> Conversion<'a> {
     /// Plans the conversion of `cube`, taking up an unfinished one of the same inputs and recipe in `output`.
     /// A `dry_run` reads no more data than the choice of codecs needs.
-    pub fn plan(engine: Engine<'a>, mut cube: Cube, recipe: &Recipe, output: &Output, dry_run: bool) -> Result<Self> {
+    pub fn plan(engine: Engine<'a>, cube: Cube, recipe: &Recipe, output: &Output, dry_run: bool) -> Result<Self> {
+        let schedule = |datasets: &[Dataset], jobs: &[Job<'_>]| engine.schedule(datasets, jobs, output.work.root());
+        Self::plan_with(engine, cube, recipe, output, dry_run, schedule)
+    }
+
+    /// As [`Self::plan`], for a caller that will not run all the jobs in this process and so schedules them itself.
+    pub fn plan_with(
+        engine: Engine<'a>,
+        mut cube: Cube,
+        recipe: &Recipe,
+        output: &Output,
+        dry_run: bool,
+        schedule: impl FnOnce(&[Dataset], &[Job<'_>]) -> Result<Schedule>,
+    ) -> Result<Self> {
         output.check_inputs(&cube.datasets)?;
         metadata::check_names(&cube.groups, &cube.variables, false)?;
         let fingerprint = frozen::fingerprint(&cube.datasets, recipe)?;
@@ -88,7 +102,7 @@ impl<'a> Conversion<'a> {
         let journal = if is_resumed { journal.with_stored(&output.work)? } else { journal };
 
         let variables = sources(&cube);
-        let schedule = engine.schedule(&cube.datasets, &jobs(&variables, &frozen, &journal), output.work.root())?;
+        let schedule = schedule(&cube.datasets, &jobs(&variables, &frozen, &journal))?;
         if !is_resumed && recipe.compression() == Compression::Auto {
             // A range that was not read may be too narrow for the sample.
             let readable = |it: &CubeVariable| !(dry_run && frozen.ranges.contains_key(&it.path));
@@ -111,50 +125,85 @@ impl<'a> Conversion<'a> {
 
     /// Writes the store. `progress` rises to the sum of the passes' bytes.
     pub fn run(&mut self, mut output: Output, progress: &AtomicU64) -> Result<Totals> {
-        let Self { engine, cube, frozen, schedule, journal, format, .. } = self;
         interrupt::catch()?;
         output.lock()?;
-        metadata::check_names(&cube.groups, &cube.variables, output.ignores_case())?;
-        let expected = if self.is_resumed { Some(&*frozen) } else { self.abandoned.as_ref() };
+        self.claim(&output)?;
+        let Self { engine, cube, frozen, schedule, journal, format, .. } = self;
+        let (variables, writer) = (sources(cube), Writer { frozen, format: *format, store: &output.work });
+        let jobs = jobs(&variables, frozen, journal);
+        let totals = writer.write(&jobs, journal, journal::WHOLE, |sink| {
+            engine.run(&cube.datasets, &jobs, schedule, sink, progress)
+        })?;
+        let documents = writer.documents(cube);
+        output.publish(&documents, schedule.requests)?;
+        Ok(totals)
+    }
+
+    /// Makes a locked `output` this conversion's: clears what another plan left there, and freezes this one.
+    pub fn claim(&self, output: &Output) -> Result<()> {
+        metadata::check_names(&self.cube.groups, &self.cube.variables, output.ignores_case())?;
+        let expected = if self.is_resumed { Some(&self.frozen) } else { self.abandoned.as_ref() };
         anyhow::ensure!(
             Frozen::read(&output.work)?.map(|it| it.fingerprint).as_ref() == expected.map(|it| &it.fingerprint),
             "another zarrplan has just written to {}; run the command again",
             output.place.root()
         );
+        crate::cluster::retire(self.engine.storage, &output.work)?;
         if !self.is_resumed {
             let ours = self.abandoned.iter().flat_map(|it| &it.arrays).filter_map(|it| it.path.split('/').next());
-            output.start(&ours.collect::<Vec<_>>(), &serde_json::to_vec(frozen)?)?;
+            output.start(&ours.collect::<Vec<_>>(), &serde_json::to_vec(&self.frozen)?)?;
         }
+        Ok(())
+    }
+}
 
-        let destination = |(variable, array): (&CubeVariable, &FrozenArray)| {
-            let (store, prefix, dtype) = (output.work.clone(), array.path.clone(), variable.dtype);
-            let values = variable.values.clone().filter(|_| dtype == DataType::String);
-            vec![Destination { store, prefix, keys: format.keys(), dtype, values, codec: array.codec, atomic: false }]
+/// Fills an unfinished store as its frozen plan says, for a whole conversion or for one part.
+#[derive(Clone, Copy)]
+pub struct Writer<'a> {
+    /// The plan.
+    pub frozen: &'a Frozen,
+    /// The store's format.
+    pub format: ZarrFormat,
+    /// The store.
+    pub store: &'a Store,
+}
+
+impl Writer<'_> {
+    /// Gives `run` the sink for `jobs`, one for each array, and meanwhile keeps `journal` in the file called `name`.
+    /// On success `journal` holds every object, though its file may not.
+    pub fn write(
+        &self,
+        jobs: &[Job<'_>],
+        journal: &mut Journal,
+        name: &str,
+        run: impl FnOnce(&Objects) -> Result<()>,
+    ) -> Result<Totals> {
+        let destination = |(job, array): (&Job<'_>, &FrozenArray)| {
+            let (store, prefix, dtype) = (self.store.clone(), array.path.clone(), job.variable.dtype);
+            let (keys, values) =
+                (self.format.keys(), job.variable.values.clone().filter(|_| dtype == DataType::String));
+            vec![Destination { store, prefix, keys, dtype, values, codec: array.codec, atomic: false }]
         };
-        let sink = Objects::new(cube.variables.iter().zip(&frozen.arrays).map(destination).collect());
+        let sink = Objects::new(jobs.iter().zip(&self.frozen.arrays).map(destination).collect());
         let written = || sink.take_written().into_iter().map(|(job, _, object)| (job, object..object + 1)).collect();
-        let variables = sources(cube);
-        let jobs = jobs(&variables, frozen, journal);
-        journal.keep(&output.work, "journal.json", &written, || {
-            engine.run(&cube.datasets, &jobs, schedule, &sink, progress)
-        })?;
+        journal.keep(self.store, name, &written, || run(&sink))?;
+        journal.add(written());
+        Ok(Totals { objects: sink.count.into_inner(), stored_bytes: sink.stored_bytes.into_inner() })
+    }
 
-        let spec = |(variable, it): (_, &'_ FrozenArray)| (variable, it.layout.clone(), Pipeline::Written(it.codec));
-        let specs: Vec<_> = cube.variables.iter().zip(&frozen.arrays).map(spec).collect();
-        let arrays: Vec<_> = specs
-            .iter()
-            .map(|(variable, layout, pipeline)| ArraySpec { variable, layout, pipeline: *pipeline })
-            .collect();
-        output.publish(&metadata::documents(*format, &cube.groups, &arrays), schedule.requests)?;
-        Ok(Totals {
-            objects: sink.count.load(Ordering::Relaxed),
-            stored_bytes: sink.stored_bytes.load(Ordering::Relaxed),
-        })
+    /// The store's metadata, for [`Output::publish`].
+    pub fn documents(&self, cube: &Cube) -> Vec<(String, serde_json::Value)> {
+        let arrays = cube.variables.iter().zip(&self.frozen.arrays).map(|(variable, array)| ArraySpec {
+            variable,
+            layout: &array.layout,
+            pipeline: Pipeline::Written(array.codec),
+        });
+        metadata::documents(self.format, &cube.groups, &arrays.collect::<Vec<_>>())
     }
 }
 
 /// The cube's variables as the engine reads them.
-fn sources(cube: &Cube) -> Vec<Cow<'_, CubeVariable>> {
+pub fn sources(cube: &Cube) -> Vec<Cow<'_, CubeVariable>> {
     cube.variables.iter().map(CubeVariable::from_memory).collect()
 }
 

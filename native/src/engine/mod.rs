@@ -21,6 +21,7 @@ use zarrplan_core::size::{ByteSize, MIB};
 
 use self::buffers::Buffer;
 use self::dispatch::{Dispatcher, Task};
+pub use self::spill::CODEC as SPILL_CODEC;
 use self::spill::Spill;
 use crate::encode::Encoder;
 use crate::inputs::{self, Reference};

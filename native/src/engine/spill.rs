@@ -19,7 +19,7 @@ use crate::resources;
 use crate::storage::explain;
 
 /// About as fast as a copy, and it saves a third or more of the disk and its time.
-pub(super) const CODEC: Codec = Codec::Blosc(BloscCompressor::Lz4, 1, Shuffle::Byte);
+pub const CODEC: Codec = Codec::Blosc(BloscCompressor::Lz4, 1, Shuffle::Byte);
 
 pub(super) fn decode(decoder: &mut Decoder, stored: &[u8], out: &mut [u8]) -> Result<()> {
     let encoding = Encoding { filters: Vec::from_iter(CODEC.filter()), ..Encoding::default() };

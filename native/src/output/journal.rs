@@ -10,7 +10,10 @@ use zarrplan_core::dataset::join_path;
 use zarrplan_core::grid;
 use zarrplan_core::zarr::metadata::WORK_FOLDER;
 
-use crate::storage::Store;
+use crate::storage::{Store, Tuning, concurrently};
+
+/// The name of the journal file of a run in one process. Those of parts start as it does.
+pub const WHOLE: &str = "journal.json";
 
 /// The finished objects of one plan.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -27,19 +30,26 @@ impl Journal {
         Self { plan: plan.to_owned(), done: vec![Vec::new(); arrays] }
     }
 
-    /// Adds what every journal of this plan in `store` records. One that does not parse records nothing.
-    pub fn with_stored(mut self, store: &Store) -> Result<Self> {
-        for name in store.children(WORK_FOLDER)?.iter().filter(|name| name.starts_with("journal")) {
-            let stored =
-                store.get(&join_path(WORK_FOLDER, name))?.and_then(|bytes| serde_json::from_slice::<Self>(&bytes).ok());
-            let done = stored.filter(|it| it.plan == self.plan && it.done.len() == self.done.len()).map(|it| it.done);
-            self.add(
-                done.into_iter()
-                    .flatten()
-                    .enumerate()
-                    .flat_map(|(array, done)| done.into_iter().map(move |it| (array, it))),
-            );
-        }
+    /// The names of the journal files in `store`.
+    pub fn files(store: &Store) -> Result<Vec<String>> {
+        Ok(store.children(WORK_FOLDER)?.into_iter().filter(|name| name.starts_with("journal")).collect())
+    }
+
+    /// Adds what every journal of this plan in `store` records.
+    pub fn with_stored(self, store: &Store) -> Result<Self> {
+        self.with_files(store, &Self::files(store)?)
+    }
+
+    /// Adds what these journal files record. One that is absent, of another plan or unreadable records nothing.
+    pub fn with_files(mut self, store: &Store, names: &[String]) -> Result<Self> {
+        let read = |name: &String| {
+            let bytes = store.get(&join_path(WORK_FOLDER, name))?;
+            anyhow::Ok(bytes.and_then(|bytes| serde_json::from_slice::<Self>(&bytes).ok()))
+        };
+        let mut stored = concurrently(names, Tuning::of(store.root()).requests.unwrap_or(1), read)?;
+        stored.retain(|it| it.as_ref().is_some_and(|it| it.plan == self.plan && it.done.len() == self.done.len()));
+        let arrays = stored.into_iter().flatten().flat_map(|it| it.done.into_iter().enumerate());
+        self.add(arrays.flat_map(|(array, done)| done.into_iter().map(move |it| (array, it))));
         Ok(self)
     }
 
@@ -60,7 +70,8 @@ impl Journal {
     /// Those of an array's objects in `wanted` that are not done.
     pub fn remaining(&self, array: usize, wanted: Range<u64>) -> Vec<Range<u64>> {
         let (mut remaining, mut next) = (Vec::new(), wanted.start);
-        for done in &self.done[array] {
+        let near = &self.done[array][self.done[array].partition_point(|done| done.end <= wanted.start)..];
+        for done in near.iter().take_while(|done| done.start < wanted.end) {
             grid::push_range(&mut remaining, next..done.start.min(wanted.end));
             next = next.max(done.end);
         }
@@ -109,8 +120,13 @@ impl Journal {
         if !objects.is_empty() {
             store.flush()?;
             self.add(objects);
-            store.replace(&join_path(WORK_FOLDER, name), &serde_json::to_vec(self)?)?;
+            self.save(store, name)?;
         }
         Ok(())
+    }
+
+    /// Writes the journal file called `name`. All that it records must have been flushed.
+    pub fn save(&self, store: &Store, name: &str) -> Result<()> {
+        Ok(store.replace(&join_path(WORK_FOLDER, name), &serde_json::to_vec(self)?)?)
     }
 }

@@ -54,6 +54,12 @@ pub fn beside(location: &str) -> Option<PathBuf> {
     Some(path.with_file_name(format!(".{}.zarrplan-new", path.file_name()?.to_string_lossy())))
 }
 
+/// Where the store at `location` is being written, if it is: beside it while it has a successor, else in place.
+pub fn work_of(storage: &Storage, location: &str) -> Result<Store> {
+    let successor = beside(location).filter(|path| path.exists());
+    Ok(storage.store(&successor.map_or(location.to_owned(), |path| path.to_string_lossy().into_owned()))?)
+}
+
 /// The frozen plan in an unfinished store, as stored.
 pub fn stored_plan(store: &Store) -> Result<Option<Vec<u8>>> {
     Ok(store.get(&join_path(WORK_FOLDER, PLAN))?)
@@ -154,7 +160,7 @@ impl Output {
                 _ => {}
             }
         }
-        for name in work.children(WORK_FOLDER)?.iter().filter(|name| name.starts_with("journal")) {
+        for name in &journal::Journal::files(work)? {
             work.delete(&join_path(WORK_FOLDER, name))?;
         }
         // The plan is what marks the folder as ours, and a later flush comes before anything relies on it.

@@ -1,0 +1,1 @@
+"""Conversions in parts, and the jobs that run them."""
