@@ -9,7 +9,7 @@ use anyhow::{Result, ensure};
 use zarrplan_core::size::ByteSize;
 use zarrplan_core::zarr::metadata::BLOSC_BLOCK_BYTES;
 use zarrplan_core::zarr::{BloscCompressor, Codec, Shuffle};
-use zstd::zstd_safe::{self, CCtx, CParameter};
+use zstd::zstd_safe::{self, CCtx, CParameter, ParamSwitch};
 
 use super::{shuffle, zstd_error};
 
@@ -20,8 +20,7 @@ const LEAST_BYTES: usize = 128;
 #[derive(Default)]
 pub(super) struct Scratch {
     zstd: Option<CCtx<'static>>,
-    planes: Vec<u8>,
-    rows: Vec<u8>,
+    shuffled: Vec<u8>,
 }
 
 pub(super) struct Frame {
@@ -78,10 +77,24 @@ impl Frame {
         Ok(())
     }
 
-    fn with_zstd(&self, data: &[u8], Scratch { zstd, planes, rows }: &mut Scratch, out: &mut Vec<u8>) -> Result<()> {
+    fn with_zstd(&self, data: &[u8], Scratch { zstd, shuffled }: &mut Scratch, out: &mut Vec<u8>) -> Result<()> {
         let zstd = zstd.get_or_insert_default();
         let level = if self.level < 9 { 2 * self.level as i32 - 1 } else { zstd_safe::max_c_level() };
-        zstd.set_parameter(CParameter::CompressionLevel(level)).map_err(zstd_error)?;
+        // Level 1 keeps the match length that zstd gives a whole block, though streams are shorter. Rows of bits have
+        // long matches or none, so there it also searches in strides: a sixth faster, for 1% in size. Zero is "default".
+        let (least_match, stride) = match (level, self.shuffle) {
+            (1, Shuffle::Bit) => (7, 7),
+            (1, _) => (7, 0),
+            _ => (0, 0),
+        };
+        for parameter in [
+            CParameter::CompressionLevel(level),
+            CParameter::MinMatch(least_match),
+            CParameter::TargetLength(stride),
+            CParameter::LiteralCompressionMode(ParamSwitch::Enable),
+        ] {
+            zstd.set_parameter(parameter).map_err(zstd_error)?;
+        }
         // Bits are shuffled only in blocks of a multiple of 8 elements.
         let block_bytes = BLOSC_BLOCK_BYTES.min(data.len() / (8 * self.size) * 8 * self.size);
         let splits = self.shuffle != Shuffle::None && block_bytes / self.size >= LEAST_BYTES;
@@ -92,27 +105,16 @@ impl Frame {
         let set = |out: &mut Vec<u8>, at: usize, number: usize| {
             out[at..at + 4].copy_from_slice(&(number as u32).to_le_bytes())
         };
-        planes.resize(BLOSC_BLOCK_BYTES, 0);
-        rows.resize(BLOSC_BLOCK_BYTES, 0);
+        shuffled.resize(shuffled.len().max(block_bytes), 0);
 
         for (at, block) in data.chunks(block_bytes).enumerate() {
             set(out, HEADER_BYTES + 4 * at, out.len());
-            let (count, planes, rows) = (block.len() / self.size, &mut planes[..block.len()], &mut rows[..block.len()]);
-            let shuffled = match self.shuffle {
-                Shuffle::Byte => {
-                    shuffle::bytes(block, self.size, planes);
-                    &*planes
-                }
-                Shuffle::Bit if count > 0 && count % 8 == 0 => {
-                    shuffle::bytes(block, self.size, planes);
-                    planes
-                        .chunks(count)
-                        .zip(rows.chunks_mut(count))
-                        .for_each(|(plane, rows)| shuffle::bits(plane, rows));
-                    &*rows
-                }
-                _ => block,
-            };
+            let (count, shuffled) = (block.len() / self.size, &mut shuffled[..block.len()]);
+            match self.shuffle {
+                Shuffle::Byte => shuffle::bytes(block, self.size, shuffled),
+                Shuffle::Bit if count > 0 && count % 8 == 0 => shuffle::bits(block, self.size, shuffled),
+                _ => shuffled.copy_from_slice(block),
+            }
             for stream in shuffled.chunks(if splits && block.len() == block_bytes { count } else { block.len() }) {
                 let start = out.len() + 4;
                 out.resize(start, 0);

@@ -26,39 +26,46 @@ pub(super) fn bytes(from: &[u8], size: usize, to: &mut [u8]) {
     to[whole..].copy_from_slice(&from[whole..]);
 }
 
-/// Spreads one plane of [`bytes`], whose length is a multiple of 8, into a row per bit.
-pub(super) fn bits(plane: &[u8], to: &mut [u8]) {
-    let row = plane.len() / 8;
-    let mut done = 0;
-    #[cfg(target_arch = "x86_64")]
-    if is_x86_feature_detected!("avx2") {
-        // SAFETY: the processor has AVX2, which is all that the function needs.
-        done = unsafe { bits_avx2(plane, to) };
-    }
-    for (group, bytes) in plane.as_chunks::<8>().0.iter().enumerate().skip(done) {
-        for bit in 0..8 {
-            // The product moves the lowest bit of each byte into the top byte.
-            let spread = u64::from_le_bytes(*bytes) >> bit & 0x0101_0101_0101_0101;
-            to[bit * row + group] = (spread.wrapping_mul(0x0102_0408_1020_4080) >> 56) as u8;
+/// Elements whose bits fill one cache line of each row.
+const TILE: usize = 512;
+
+/// Writes a row for each bit of an element, holding that bit of every element. Their count is a multiple of 8.
+pub(super) fn bits(from: &[u8], size: usize, to: &mut [u8]) {
+    let (row, mut planes) = (from.len() / size / 8, [0; 8 * TILE]);
+    for (at, tile) in from.chunks(size * TILE).enumerate() {
+        let planes = &mut planes[..tile.len()];
+        bytes(tile, size, planes);
+        for (plane, rows) in planes.chunks(tile.len() / size).zip(to.chunks_mut(8 * row)) {
+            spread(plane, &mut rows[at * TILE / 8..], row);
         }
     }
 }
 
-/// Returns how many groups of 8 bytes it did.
-#[cfg(target_arch = "x86_64")]
-#[target_feature(enable = "avx2")]
-fn bits_avx2(plane: &[u8], to: &mut [u8]) -> usize {
-    use std::arch::x86_64::{__m256i, _mm256_add_epi8, _mm256_movemask_epi8};
-    let groups = plane.as_chunks::<32>().0;
-    let mut rows = to.chunks_exact_mut((plane.len() / 8).max(1));
-    let mut rows: [&mut [[u8; 4]]; 8] =
-        std::array::from_fn(|_| &mut rows.next().unwrap_or_default().as_chunks_mut().0[..groups.len()]);
-    for (at, group) in groups.iter().enumerate() {
-        let mut bytes: __m256i = bytemuck::cast(*group);
-        for row in rows.iter_mut().rev() {
-            row[at] = _mm256_movemask_epi8(bytes).to_le_bytes();
-            bytes = _mm256_add_epi8(bytes, bytes);
+/// Writes the bits of each place in a byte to 8 rows that are `row` bytes apart.
+fn spread(plane: &[u8], to: &mut [u8], row: usize) {
+    #[cfg(target_arch = "x86_64")]
+    if let Some(plane) = plane.as_array().filter(|_| is_x86_feature_detected!("avx2")) {
+        // SAFETY: the processor has AVX2, which is all that the function needs.
+        return unsafe { spread_avx2(plane, to, row) };
+    }
+    for (group, bytes) in plane.as_chunks::<8>().0.iter().enumerate() {
+        for bit in 0..8 {
+            // The product moves the lowest bit of each byte into the top byte.
+            let lowest = u64::from_le_bytes(*bytes) >> bit & 0x0101_0101_0101_0101;
+            to[bit * row + group] = (lowest.wrapping_mul(0x0102_0408_1020_4080) >> 56) as u8;
         }
     }
-    4 * groups.len()
+}
+
+#[cfg(target_arch = "x86_64")]
+#[target_feature(enable = "avx2")]
+fn spread_avx2(plane: &[u8; TILE], to: &mut [u8], row: usize) {
+    use std::arch::x86_64::{__m256i, _mm256_add_epi8, _mm256_movemask_epi8};
+    let mut groups: [__m256i; TILE / 32] = bytemuck::cast(*plane);
+    for bit in (0..8).rev() {
+        for (slot, group) in to[bit * row..][..TILE / 8].as_chunks_mut().0.iter_mut().zip(&mut groups) {
+            *slot = _mm256_movemask_epi8(*group).to_le_bytes();
+            *group = _mm256_add_epi8(*group, *group);
+        }
+    }
 }
