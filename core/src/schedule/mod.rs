@@ -128,6 +128,14 @@ impl Schedule {
                 Err(job) => failed = job,
             }
         }
+        let refuse =
+            |needed| Err(TooLittleMemory { variable: jobs[failed].variable.path.clone(), needed: ByteSize(needed) });
+        // Trying a limit builds an index, which must not be far larger than the user's limit allows.
+        let index = jobs.iter().map(|job| index_bytes(job, &Pieces::of_sources(datasets, job, limits.remote)));
+        let index = index.fold(0, u64::saturating_add);
+        if index > limits.memory.max(64 * MIB) {
+            return refuse(index.saturating_mul(3));
+        }
         // Double until it fits, then halve the gap a few times.
         let fits = |memory| Self::within(datasets, jobs, Limits { memory, ..least }).is_ok();
         let (mut low, mut high) = (limits.memory, limits.memory.max(MIB));
@@ -138,7 +146,7 @@ impl Schedule {
             let middle = low.midpoint(high);
             (low, high) = if fits(middle) { (low, middle) } else { (middle, high) };
         }
-        Err(TooLittleMemory { variable: jobs[failed].variable.path.clone(), needed: ByteSize(high) })
+        refuse(high)
     }
 
     /// A schedule with exactly the threads of `limits`, or the job that does not fit.
@@ -146,18 +154,21 @@ impl Schedule {
         let Limits { threads, requests, .. } = limits;
         let mut schedule = Self { passes: Vec::new(), threads, requests, window: 0, memory: 0, spill_bytes: 0 };
         let mut needs = Needs::default();
+        let pieces: Vec<Pieces> = jobs.iter().map(|job| Pieces::of_sources(datasets, job, limits.remote)).collect();
         // Every pass's index is held throughout, so room is set aside for those of the jobs to come.
-        let mut reserved: u64 = jobs.iter().map(|job| least_index(datasets, job)).fold(0, u64::saturating_add);
-        for (at, job) in jobs.iter().enumerate() {
-            let own = least_index(datasets, job);
-            reserved = reserved.saturating_sub(own);
-            let room = limits.memory.checked_sub(reserved).filter(|room| *room >= own).ok_or(at)?;
+        let indexes: Vec<u64> = jobs.iter().zip(&pieces).map(|(job, pieces)| index_bytes(job, pieces)).collect();
+        let mut reserved = indexes.iter().copied().fold(0, u64::saturating_add);
+        if reserved > limits.memory {
+            return Err((0..jobs.len()).max_by_key(|&at| indexes[at]).unwrap_or(0));
+        }
+        for (at, (job, pieces)) in jobs.iter().zip(pieces).enumerate() {
+            reserved -= indexes[at];
+            let room = limits.memory - reserved;
             if job.targets.iter().all(|target| target.object_count() == 0) {
                 continue;
             }
             let with = |passes: &[Pass]| passes.iter().fold(needs, |needs, pass| needs.and(pass));
             let fits = |passes: &[Pass]| with(passes).total(limits) <= room;
-            let pieces = Pieces::of_sources(datasets, job, limits.remote);
             let direct = [Pass::direct(at, job, pieces, limits.remote, |pass| fits(std::slice::from_ref(pass)))];
             let passes = if fits(&direct) {
                 direct.into()
@@ -194,7 +205,7 @@ impl Schedule {
 }
 
 /// About the index that one pass over a job takes, known without building it.
-fn least_index(datasets: &[Dataset], job: &Job<'_>) -> u64 {
+fn index_bytes(job: &Job<'_>, pieces: &Pieces) -> u64 {
     let chunks = |target: &Target| {
         let per_object = grid::volume(&grid::chunk_counts(target.layout.object(), &target.layout.chunks));
         target
@@ -203,8 +214,7 @@ fn least_index(datasets: &[Dataset], job: &Job<'_>) -> u64 {
             .min(grid::volume(&grid::chunk_counts(&job.variable.shape, &target.layout.chunks)))
     };
     let emits = job.targets.iter().map(chunks).fold(0, u64::saturating_add);
-    let pieces = Pieces::least_count(datasets, job.variable);
-    emits.saturating_mul(pass::EMIT_BYTES).saturating_add(pieces.saturating_mul(pass::PIECE_BYTES))
+    emits.saturating_mul(pass::EMIT_BYTES).saturating_add((pieces.count() as u64).saturating_mul(pass::PIECE_BYTES))
 }
 
 /// The most that any pass so far needs of each kind of memory.

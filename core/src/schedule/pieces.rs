@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::{Job, MERGED_READ_BYTES};
-use crate::cube::{CubeVariable, Segment};
+use crate::cube::Segment;
 use crate::dataset::{ChunkRef, Dataset, Storage};
 use crate::filter::Filter;
 use crate::grid::{self, Index, Region};
@@ -91,15 +91,6 @@ impl Pieces {
         Self { size, ..Self::default() }
     }
 
-    /// About how many pieces a variable has, from sizes alone.
-    pub(super) fn least_count(datasets: &[Dataset], variable: &CubeVariable) -> u64 {
-        let count = |(dataset, stored)| {
-            let cells = Cells::new(dataset, stored);
-            stored.bytes() / cells.bytes().max(STACK_BYTES) + 1
-        };
-        variable.sources.iter().map(|source| count(source.stored(datasets))).fold(0, u64::saturating_add)
-    }
-
     pub(super) fn of_sources(datasets: &[Dataset], job: &Job<'_>, remote: bool) -> Self {
         let mut pieces = Self::new(job.variable.dtype.size() as u64);
         let mut segments: Vec<Option<&Segment>> = vec![None; job.variable.sources.len()];
@@ -161,7 +152,7 @@ impl Pieces {
     }
 
     pub(super) fn push(&mut self, tiling: Tiling) {
-        let count = tiling.count() as usize;
+        let count = usize::try_from(tiling.count()).unwrap_or(usize::MAX);
         if self.tilings.last() != Some(&tiling) {
             self.tilings.push(tiling);
         }
