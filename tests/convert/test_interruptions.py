@@ -17,7 +17,7 @@ import zarr
 from conftest import BINARY, contents, open_store, refused, zarrplan, zarrplan_json
 
 from .samples import OUT, assert_same_bits, damage_chunk, is_published, maps, noise, series, stored
-from .stepping import let_finish, paused_when
+from .stepping import let_finish, paused_when, pauses, started
 
 SPILL = Path("spill")
 # A slow codec leaves time to stop the run between two chunks.
@@ -119,15 +119,11 @@ def test_a_kill_that_tears_the_newest_chunks(job):
 
 @layouts
 def test_whatever_opens_at_any_moment_is_complete(job):
-    def finished():
-        for array in ("v", "time", "lat", "lon"):
-            if is_published(OUT) or (OUT / array / "zarr.json").exists() or (OUT / array / ".zarray").exists():
-                chunks = {key for key in job.unbroken if key.startswith(f"{array}/") and key[-1].isdigit()}
-                assert all((OUT / key).read_bytes() == job.unbroken[key] for key in chunks)
-        return False
-
-    with pytest.raises(AssertionError, match="ended before the chosen point"), paused_when(finished, *job.command):
-        pass
+    chunks = {key: data for key, data in job.unbroken.items() if key[-1].isdigit()}
+    with started(*job.command) as process:
+        for _ in pauses(process):
+            if is_published(OUT) or any(OUT.glob("*/zarr.json")) or any(OUT.glob("*/.zarray")):
+                assert all((OUT / key).read_bytes() == data for key, data in chunks.items())
     assert contents(OUT) == job.unbroken
 
 
