@@ -112,6 +112,8 @@ class Proxy:
                 thread.join()
 
     async def _connection(self, client: asyncio.StreamReader, to_client: asyncio.StreamWriter) -> None:
+        # Otherwise each small answer would wait 40 ms for the acknowledgement of its head.
+        to_client.get_extra_info("socket").setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         server, to_server = await asyncio.open_connection("127.0.0.1", urlsplit(self.upstream).port, limit=2**20)
         try:
             while await self._exchange(client, to_client, server, to_server):
