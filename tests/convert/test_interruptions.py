@@ -124,6 +124,7 @@ def test_whatever_opens_at_any_moment_is_complete(job):
         for _ in pauses(process):
             if is_published(OUT) or any(OUT.glob("*/zarr.json")) or any(OUT.glob("*/.zarray")):
                 assert all((OUT / key).read_bytes() == data for key, data in chunks.items())
+        assert process.wait() == 0, process.stderr.read()
     assert contents(OUT) == job.unbroken
 
 
