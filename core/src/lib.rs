@@ -13,6 +13,7 @@ pub mod cube;
 pub mod dataset;
 pub mod filter;
 pub mod grid;
+pub mod grow;
 pub mod inspect;
 pub mod manifest;
 pub mod pasted;

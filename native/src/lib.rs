@@ -5,6 +5,7 @@ pub mod cluster;
 pub mod convert;
 pub mod encode;
 pub mod engine;
+pub mod grow;
 pub mod inputs;
 pub mod interrupt;
 pub mod output;

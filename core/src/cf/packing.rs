@@ -8,6 +8,10 @@ use crate::dataset::{Attribute, Attributes, DataType, Number};
 
 /// The attributes that say how stored numbers are to be read.
 pub const PACKING_ATTRIBUTES: [&str; 5] = ["scale_factor", "add_offset", "_Unsigned", "_FillValue", "missing_value"];
+/// Records in an array that its floats were rounded, and to how many bits.
+pub const KEEP_BITS_ATTRIBUTE: &str = "zarrplan_keep_bits";
+/// Records in an array that it was packed on request, so that later steps may be rounded to its packing too.
+pub const PACKED_BITS_ATTRIBUTE: &str = "zarrplan_packed_bits";
 
 /// `value = stored * scale + offset`, unless the stored number is a missing one.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -12,7 +12,7 @@ use crate::cf::roles::{self, Role};
 use crate::dataset::{DataType, Variable, split_path};
 
 /// Grids count as one when they differ by less than this share of a cell.
-const GRID_TOLERANCE: f64 = 1e-3;
+pub(super) const GRID_TOLERANCE: f64 = 1e-3;
 
 /// A dimension on which inputs have a place.
 pub(super) struct Axis {

@@ -21,7 +21,7 @@ pub(super) fn refuse_mismatches(inputs: &Inputs<'_>, variable: &CubeVariable) ->
 }
 
 /// Refuses copies whose numbers do not mean the same. Time units are compared where they are decoded.
-pub(super) fn refuse_other_meanings(stored: &[(&Dataset, &Variable)]) -> Result<(), CombineError> {
+pub(crate) fn refuse_other_meanings(stored: &[(&Dataset, &Variable)]) -> Result<(), CombineError> {
     let same_kind = |a: &Variable, b: &Variable| a.dtype == b.dtype || (a.dtype.is_numeric() && b.dtype.is_numeric());
     refuse_unless(stored, "elements", |it| Some(it.dtype.to_string()), same_kind)?;
     let units_of = |it: &Variable| it.attrs.text("units").filter(|it| !it.trim().is_empty()).map(str::to_owned);
@@ -103,7 +103,7 @@ pub(super) fn choose_form(inputs: &Inputs<'_>, variable: &mut CubeVariable, note
 }
 
 /// The narrowest type that holds every value of all `packings`, and a fill if one is needed.
-fn common_type(packings: &[Packing], has_holes: bool) -> Packing {
+pub(crate) fn common_type(packings: &[Packing], has_holes: bool) -> Packing {
     let float_bits = |it: &Packing| if it.dtype.is_float() { it.dtype.size() } else { 2 * it.dtype.size() };
     let widest_float =
         if packings.iter().all(|it| float_bits(it) <= 4) { DataType::Float32 } else { DataType::Float64 };

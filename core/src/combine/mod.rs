@@ -8,6 +8,7 @@ mod axes;
 mod error;
 mod harmonise;
 mod keys;
+mod meet;
 mod options;
 mod overlap;
 mod placement;
@@ -23,6 +24,12 @@ pub use error::CombineError;
 pub use options::{OnOverlap, Options};
 pub use placement::gaps;
 pub use select::{names, selected};
+pub(crate) use {
+    harmonise::{common_type, refuse_other_meanings},
+    meet::{Meeting, Place},
+    overlap::{product, spans},
+    placement::{Run, runs},
+};
 
 use self::axes::Axes;
 use crate::cube::{Cube, CubeVariable, Segment, Source};

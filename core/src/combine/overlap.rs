@@ -216,14 +216,14 @@ fn identities<'a>(
     Ok((0..variable.sources.len()).map(identity).collect())
 }
 
-fn spans(runs: &[Run], source_axis: Option<u8>) -> Vec<Span> {
+pub(crate) fn spans(runs: &[Run], source_axis: Option<u8>) -> Vec<Span> {
     runs.iter()
         .map(|run| Span { start: run.start, len: run.len, source_axis, source_start: run.source_start })
         .collect()
 }
 
 /// A segment for each choice of one span per axis.
-fn product(source: usize, spans: Vec<Vec<Span>>) -> impl Iterator<Item = Segment> {
+pub(crate) fn product(source: usize, spans: Vec<Vec<Span>>) -> impl Iterator<Item = Segment> {
     let choices: Region = spans.iter().map(|axis| 0..axis.len() as u64).collect();
     grid::indices(&choices).map(move |choice| Segment {
         source,

@@ -5,7 +5,7 @@ use super::{CombineError, Inputs, OnOverlap};
 
 /// Consecutive steps of an input that stay consecutive in the cube.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) struct Run {
+pub(crate) struct Run {
     pub start: u64,
     pub source_start: u64,
     pub len: u64,
@@ -121,7 +121,8 @@ pub fn gaps(distances: &[f64]) -> impl Iterator<Item = usize> {
     (0..distances.len()).filter(move |&at| usual.is_some_and(|usual| distances[at] > 1.5 * usual))
 }
 
-fn runs(positions: &[Option<u64>]) -> Vec<Run> {
+/// The runs of steps that have these positions, or none.
+pub(crate) fn runs(positions: &[Option<u64>]) -> Vec<Run> {
     let mut runs: Vec<Run> = Vec::new();
     for (source_start, start) in (0..).zip(positions).filter_map(|(index, position)| Some((index, (*position)?))) {
         match runs.last_mut() {

@@ -22,7 +22,8 @@ pub struct Lane {
 }
 
 impl Lane {
-    pub(super) fn new(shape: &[u64], layout: &Layout, order: &[usize]) -> Self {
+    /// The chunks of a whole array, visited with its axes nested as in `order`.
+    pub fn new(shape: &[u64], layout: &Layout, order: &[usize]) -> Self {
         Self {
             tiling: Tiling { region: grid::whole(shape), shape: Index::from_slice(&layout.chunks), clipped: 0 },
             layout: layout.clone(),

@@ -5,6 +5,7 @@ use std::time::Instant;
 
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
+use zarrplan_core::cube::Cube;
 use zarrplan_core::size::ByteSize;
 
 use super::ends::Ends;
@@ -12,6 +13,7 @@ use super::part::{Manner, PartFlags};
 use super::progress;
 use super::recipe_flags::RecipeFlags;
 use crate::convert::Conversion;
+use crate::convert::frozen::Frozen;
 use crate::engine::Engine;
 use crate::inputs;
 use crate::output::Output;
@@ -80,7 +82,8 @@ pub fn run(args: Args) -> Result<()> {
     }
 
     let (store, mut report) = (output.place.root().to_owned(), describe(&conversion));
-    let mut lines = if args.quiet && !args.dry_run { Vec::new() } else { list_arrays(&conversion) };
+    let mut lines =
+        if args.quiet && !args.dry_run { Vec::new() } else { list_arrays(&conversion.cube, &conversion.frozen) };
     let Conversion { schedule, frozen, journal, cube, .. } = &conversion;
     let resumed: u64 = (0..frozen.arrays.len()).map(|array| journal.count(array)).sum();
     let objects = frozen.arrays.iter().map(|array| array.objects()).sum::<u64>() - resumed;
@@ -144,22 +147,27 @@ pub(super) fn merge(report: &mut Value, more: Value) {
     }
 }
 
-/// What is known before the run, for programs.
-pub(super) fn describe(Conversion { cube, frozen, schedule, .. }: &Conversion<'_>) -> Value {
+/// Each array and how it is stored, for programs.
+pub(super) fn describe_arrays(cube: &Cube, frozen: &Frozen) -> Value {
     let variables = cube.variables.iter().zip(&frozen.arrays).map(|(variable, array)| {
         let (chunks, shards, codec) = (&array.layout.chunks, &array.layout.shards, array.codec.to_string());
         let description = json!({"dims": variable.dims, "shape": variable.shape, "dtype": variable.dtype.name(),
                                  "chunks": chunks, "shards": shards, "compression": codec});
         (variable.path.clone(), description)
     });
+    Value::from_iter(variables)
+}
+
+/// What is known before the run, for programs.
+pub(super) fn describe(Conversion { cube, frozen, schedule, .. }: &Conversion<'_>) -> Value {
     json!({
-        "inputs": cube.datasets.len(), "joined": cube.joined, "variables": Value::from_iter(variables), "notes": cube.notes,
+        "inputs": cube.datasets.len(), "joined": cube.joined, "variables": describe_arrays(cube, frozen), "notes": cube.notes,
         "passes": schedule.depth(), "threads": schedule.threads, "memory_bytes": schedule.memory, "spill_bytes": schedule.spill_bytes,
     })
 }
 
 /// A line for each of the largest data arrays, in columns.
-pub(super) fn list_arrays(Conversion { cube, frozen, .. }: &Conversion<'_>) -> Vec<String> {
+pub(super) fn list_arrays(cube: &Cube, frozen: &Frozen) -> Vec<String> {
     let mut listed: Vec<usize> = cube.data_variables().collect();
     listed.sort_by_key(|&at| std::cmp::Reverse(cube.variables[at].bytes()));
     listed.truncate(LISTED);

@@ -2,6 +2,7 @@
 //!
 //! Exit 0: done. Exit 1: refused, failed, or a check found a fault. Exit 2: wrong usage.
 
+mod append;
 mod bench;
 mod convert;
 mod ends;
@@ -18,6 +19,7 @@ pub mod recipe_flags;
 mod resources;
 mod serve;
 mod status;
+mod template;
 mod verify;
 
 use std::io::{self, Write};
@@ -37,6 +39,12 @@ pub struct Cli {
 enum Command {
     /// Convert NetCDF, HDF5, manifests or Zarr to a Zarr store
     Convert(Box<convert::Args>),
+    /// Add new steps to the end of a store, ours or xarray's
+    Append(Box<append::AppendArgs>),
+    /// Make an empty store for a whole span of time, for write-region to fill
+    CreateTemplate(Box<template::Args>),
+    /// Write files to their place in a store, beside any number of other such runs
+    WriteRegion(Box<append::RegionArgs>),
     /// Show how far an unfinished store has come
     Status(status::Args),
     /// Publish a store once all its parts are done
@@ -76,6 +84,9 @@ pub fn main() -> ExitCode {
 fn run(command: Command) -> anyhow::Result<()> {
     match command {
         Command::Convert(args) => convert::run(*args),
+        Command::Append(args) => append::append(*args),
+        Command::CreateTemplate(args) => template::run(*args),
+        Command::WriteRegion(args) => append::write_region(*args),
         Command::Status(args) => status::run(args),
         Command::Finish(args) => finish::run(args),
         Command::Verify(args) => verify::run(args),

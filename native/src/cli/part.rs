@@ -105,7 +105,7 @@ pub fn summary(forecast: &Forecast<'_>, opening: String) -> (Value, Vec<String>)
     let (bytes, scratch) = (forecast.write_bytes(), ByteSize(forecast.spill_bytes().iter().sum()));
     let (schedule, largest) = (&conversion.schedule, ByteSize(bytes.iter().copied().max().unwrap_or(0)));
     let mut lines = vec![format!("{opening} in {} parts", parts.count())];
-    lines.extend(list_arrays(conversion));
+    lines.extend(list_arrays(&conversion.cube, &conversion.frozen));
     let (all, memory, threads) = (ByteSize(bytes.iter().sum()), ByteSize(schedule.memory), schedule.threads);
     lines.push(format!(
         "{all}, of which a part writes up to {largest} on {threads} threads in about {memory} of memory"

@@ -70,6 +70,11 @@ impl<const GROUPS: u8> RecipeFlags<GROUPS> {
         FLAGS.iter().find(given).map(|flag| flag.name)
     }
 
+    /// Whether the flag of this name was typed.
+    pub fn is_given(&self, flag: &str) -> bool {
+        self.given.iter().any(|it| it.0 == flag)
+    }
+
     fn flags() -> impl Iterator<Item = &'static Flag> {
         FLAGS.iter().filter(|flag| bit(flag.group) & GROUPS != 0)
     }

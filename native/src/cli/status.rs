@@ -50,7 +50,8 @@ pub fn run(args: Args) -> Result<()> {
             }
             (report, text)
         }
-        (None, Holds::Store) => (json!({"state": "complete"}), format!("{name} is complete")),
+        (None, Holds::Store) => super::template::status(&storage, &args.store, name)?
+            .unwrap_or_else(|| (json!({"state": "complete"}), format!("{name} is complete"))),
         (None, Holds::Unfinished) => {
             (json!({"state": "unfinished"}), format!("{name} is unfinished, with nothing written yet"))
         }

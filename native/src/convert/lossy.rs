@@ -5,7 +5,7 @@ use std::sync::Mutex;
 use std::sync::atomic::AtomicU64;
 
 use anyhow::{Result, bail, ensure};
-use zarrplan_core::cf::packing::{self, Packing};
+use zarrplan_core::cf::packing::{self, KEEP_BITS_ATTRIBUTE, PACKED_BITS_ATTRIBUTE, Packing};
 use zarrplan_core::combine;
 use zarrplan_core::cube::{Cube, CubeVariable};
 use zarrplan_core::dataset::{Attribute, DataType, Number};
@@ -17,9 +17,6 @@ use zarrplan_core::schedule::{Job, Target};
 use crate::encode::Encoder;
 use crate::engine::{Chunk, Engine, Sink, lock};
 
-/// Records in an array that its floats were rounded, and to how many bits.
-pub const KEEP_BITS_ATTRIBUTE: &str = "zarrplan_keep_bits";
-
 /// The positions of the variables to pack, or with `packed` false, of the other measured floats.
 fn chosen(cube: &Cube, recipe: &Recipe, packed: bool) -> Vec<usize> {
     let excluded =
@@ -30,7 +27,7 @@ fn chosen(cube: &Cube, recipe: &Recipe, packed: bool) -> Vec<usize> {
 }
 
 /// The range of each variable to pack: as given, or else from a pass over all its values, unless `read` is false.
-pub(super) fn ranges(engine: Engine<'_>, cube: &Cube, recipe: &Recipe, read: bool) -> Result<BTreeMap<String, Range>> {
+pub(crate) fn ranges(engine: Engine<'_>, cube: &Cube, recipe: &Recipe, read: bool) -> Result<BTreeMap<String, Range>> {
     let variables: Vec<&CubeVariable> = chosen(cube, recipe, true).into_iter().map(|at| &cube.variables[at]).collect();
     let given = || recipe.packing.manual_ranges.iter().flatten();
     let named = recipe.packing.exclude.iter().flatten().map(|name| (name, cube.variables.iter().collect()));
@@ -109,7 +106,7 @@ impl Sink for Extremes {
 }
 
 /// Makes the cube's variables packed for `ranges` or rounded, as the recipe asks.
-pub(super) fn apply(cube: &mut Cube, recipe: &Recipe, ranges: &BTreeMap<String, Range>) -> Result<()> {
+pub(crate) fn apply(cube: &mut Cube, recipe: &Recipe, ranges: &BTreeMap<String, Range>) -> Result<()> {
     let rounded = recipe.keep_bits.map(|_| chosen(cube, recipe, false)).unwrap_or_default();
     let Cube { datasets, variables, notes, .. } = cube;
     if recipe.packing.is_enabled() && ranges.is_empty() {
@@ -117,7 +114,11 @@ pub(super) fn apply(cube: &mut Cube, recipe: &Recipe, ranges: &BTreeMap<String, 
     }
     for (at, variable) in variables.iter_mut().enumerate() {
         let (to, keep_bits) = match (ranges.get(&variable.path), recipe.keep_bits.map(u32::from)) {
-            (Some(&Range { min, max }), _) => (Packing::for_range(recipe.packing.bits().into(), min, max), None),
+            (Some(&Range { min, max }), _) => {
+                let bits = recipe.packing.bits();
+                variable.attrs.set(PACKED_BITS_ATTRIBUTE, Attribute::number(DataType::Int32, Number::Int(bits.into())));
+                (Packing::for_range(bits.into(), min, max), None)
+            }
             (None, Some(bits)) if rounded.contains(&at) => {
                 if !variable.dtype.is_float() || Packing::of(variable.dtype, &variable.attrs).is_scaled() {
                     notes.push(format!(

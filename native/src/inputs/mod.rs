@@ -40,12 +40,21 @@ pub fn load_cube(
 ) -> Result<Cube> {
     let mut notes = Vec::new();
     let locations = expand(args, storage, &mut notes)?;
-    let mut datasets = all_or_none(scan_selected(&locations, options, storage, resources)?)?;
-    manifests::refuse_rewritten(&mut datasets, storage, resources)?;
-    let reader = Reader::new(storage, concurrency(&locations, resources));
-    let mut cube = combine::combine(datasets, options, &reader)?;
+    let mut cube = join(&locations, options, storage, resources)?;
     cube.notes.splice(..0, notes);
     Ok(cube)
+}
+
+/// Scans and joins the inputs at `locations`.
+pub fn join(
+    locations: &[String],
+    options: &combine::Options,
+    storage: &Storage,
+    resources: &Resources,
+) -> Result<Cube> {
+    let mut datasets = all_or_none(scan_selected(locations, options, storage, resources)?)?;
+    manifests::refuse_rewritten(&mut datasets, storage, resources)?;
+    Ok(combine::combine(datasets, options, &Reader::new(storage, concurrency(locations, resources)))?)
 }
 
 /// The datasets at `locations`, in order. Every input is tried, so that one run names all that are bad.

@@ -3,13 +3,11 @@
 use std::sync::Arc;
 
 use zarrplan_core::cf::calendar::Calendar;
-use zarrplan_core::cf::packing::Packing;
+use zarrplan_core::cf::packing::{KEEP_BITS_ATTRIBUTE, Packing};
 use zarrplan_core::cf::time::{self, TimeUnits};
 use zarrplan_core::cf::units;
 use zarrplan_core::dataset::{DataType, Number, Variable, join_path, split_path};
 use zarrplan_core::read::Cells;
-
-use crate::convert::lossy::KEEP_BITS_ATTRIBUTE;
 
 /// How one side's numbers are read.
 pub(super) struct Side {

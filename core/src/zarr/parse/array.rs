@@ -232,6 +232,11 @@ impl Array {
         self.keys.number(key, &self.counts)
     }
 
+    /// The codec that compresses its chunks, whatever the order of the bytes and the form of the strings in them.
+    pub fn compressor(&self) -> Option<Codec> {
+        writable(&self.variable.encoding.filters)
+    }
+
     /// The first codec that the filter pipeline cannot decode.
     pub fn unknown_codec(&self) -> Option<&str> {
         self.variable.encoding.filters.iter().find_map(|filter| match filter {

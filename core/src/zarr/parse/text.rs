@@ -24,6 +24,26 @@ pub enum TextLayout {
 }
 
 impl TextLayout {
+    /// The inverse of [`Self::split`], in little-endian order. Fails with the first string that is too long.
+    pub fn join<'a>(self, strings: impl ExactSizeIterator<Item = &'a str>) -> Result<Vec<u8>, &'a str> {
+        let (Self::Bytes(width) | Self::Utf32(width)) = self else {
+            return Ok(crate::zarr::metadata::encode_strings(strings));
+        };
+        let mut bytes = Vec::new();
+        for string in strings {
+            let end = bytes.len() + width;
+            match self {
+                Self::Utf32(_) => bytes.extend(string.chars().flat_map(|it| u32::from(it).to_le_bytes())),
+                _ => bytes.extend(string.as_bytes()),
+            }
+            if bytes.len() > end {
+                return Err(string);
+            }
+            bytes.resize(end, 0);
+        }
+        Ok(bytes)
+    }
+
     /// The `count` strings in a decompressed chunk.
     pub fn split(self, bytes: &[u8], count: u64, big_endian: bool) -> Result<Vec<String>, ParseError> {
         let utf8 = |bytes: &[u8]| String::from_utf8(bytes.to_vec()).ok();

@@ -1,0 +1,124 @@
+//! `zarrplan create-template`, and what `zarrplan status` says of a template.
+
+use std::io::{self, Write};
+
+use anyhow::{Result, ensure};
+use serde_json::{Value, json};
+use zarrplan_core::grow::{Frequency, Template};
+use zarrplan_core::size::ByteSize;
+
+use super::Usage;
+use super::append::counted;
+use super::convert::{describe_arrays, list_arrays};
+use super::ends::Ends;
+use super::recipe_flags::{ENCODING, LAYOUT, RecipeFlags, SELECTION, TEMPLATE};
+use crate::engine::Engine;
+use crate::grow::template::Blank;
+use crate::grow::written::{self, Filling};
+use crate::output::Output;
+use crate::resources::{ResourceFlags, Resources};
+use crate::storage::{Storage, StorageFlags};
+
+const EXAMPLES: &str = "\
+Examples:
+  zarrplan create-template 2020-01.nc era5.zarr --global-start 1980-01-01 --global-end 2024-12-31T23:00 --freq 1h
+  zarrplan create-template tas_1850.nc tas.zarr --global-start 1850-01 --global-end 2014-12 --freq 1MS
+
+The inputs are samples: they give the variables and the grid, and their steps are not written.
+Fill the store with `zarrplan write-region`.";
+/// `status` lists this many gaps as text.
+const LISTED: usize = 20;
+
+#[derive(clap::Args)]
+#[command(
+    override_usage = "zarrplan create-template [OPTIONS] <INPUT>... <STORE> --global-start <TIME> --global-end <TIME>",
+    after_help = EXAMPLES
+)]
+pub struct Args {
+    #[command(flatten)]
+    ends: Ends,
+    /// Replace an existing Zarr store
+    #[arg(long)]
+    overwrite: bool,
+    /// Show the steps and the layout, and write nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// Print the result as JSON
+    #[arg(long)]
+    json: bool,
+    /// Print no notes or summary
+    #[arg(short, long)]
+    quiet: bool,
+    #[command(flatten)]
+    recipe: RecipeFlags<{ SELECTION | LAYOUT | ENCODING | TEMPLATE }>,
+    #[command(flatten)]
+    resources: ResourceFlags,
+    #[command(flatten)]
+    storage: StorageFlags,
+}
+
+pub fn run(args: Args) -> Result<()> {
+    let ((inputs, request), recipe) = (args.ends.split(args.overwrite)?, args.recipe.recipe()?);
+    ensure!(
+        recipe.time.global_start.is_some() && recipe.time.global_end.is_some(),
+        Usage("a template needs its span, as in --global-start 2020-01-01 --global-end 2020-12-31T23:00".into())
+    );
+    recipe
+        .time
+        .freq
+        .as_deref()
+        .map(str::parse::<Frequency>)
+        .transpose()
+        .map_err(|it| Usage(format!("--freq: {it}")))?;
+    let (resources, storage) = (Resources::detect(&args.resources)?, Storage::new(&args.storage));
+    let (engine, output) = (Engine { storage: &storage, resources: &resources }, Output::check(&storage, &request)?);
+    let blank = Blank::plan(engine, inputs, &recipe, &output, args.dry_run)?;
+    let (store, notes) = (output.place.root().to_owned(), [&resources.notes[..], &blank.cube.notes].concat());
+    for note in notes.iter().filter(|_| !args.quiet) {
+        writeln!(io::stderr(), "note: {note}")?;
+    }
+    if !args.dry_run {
+        blank.create(engine, output)?;
+    }
+    let Blank { cube, frozen, template: Template { dim, steps, frequency, ends: [first, last] }, .. } = &blank;
+    let bytes = ByteSize(cube.variables.iter().map(|it| it.bytes()).fold(0, u64::saturating_add));
+    if args.json {
+        let report = json!({
+            "store": store, "dim": dim, "steps": steps, "freq": frequency.to_string(), "first": first, "last": last,
+            "bytes": bytes.0, "variables": describe_arrays(cube, frozen), "notes": notes,
+        });
+        writeln!(io::stdout(), "{report:#}")?;
+    } else if !args.quiet || args.dry_run {
+        let verb = if args.dry_run { "Would create" } else { "Created" };
+        let mut lines = vec![format!(
+            "{verb} {store}: {} of `{dim}`, {frequency} apart, from {first} to {last}",
+            counted(*steps, "step")
+        )];
+        lines.extend(list_arrays(cube, frozen));
+        lines.push(format!("It holds {bytes} when full. Fill it with `zarrplan write-region`."));
+        writeln!(io::stdout(), "{}", lines.join("\n"))?;
+    }
+    Ok(())
+}
+
+/// The status of the store at `location`, for programs and for people, if it is a template.
+pub(super) fn status(storage: &Storage, location: &str, name: &str) -> Result<Option<(Value, String)>> {
+    let Some(filling) = written::filling(storage, location)? else { return Ok(None) };
+    let Filling { dim, steps, steps_missing, missing, arrays } = &filling;
+    let mut report = json!(filling);
+    report["state"] = json!(if missing.is_empty() { "complete" } else { "template" });
+    if missing.is_empty() {
+        return Ok(Some((report, format!("{name} is complete: all {steps} steps of `{dim}` are written"))));
+    }
+    let mut text = format!("{name} is a template with {steps_missing} of {steps} steps of `{dim}` missing:");
+    for gap in missing.iter().take(LISTED) {
+        let span = if gap.steps == 1 { gap.first.clone() } else { format!("{} to {}", gap.first, gap.last) };
+        let which =
+            if gap.variables.len() < *arrays { format!(" of {}", gap.variables.join(", ")) } else { String::new() };
+        text += &format!("\n  {span} ({}{which})", counted(gap.steps, "step"));
+    }
+    if missing.len() > LISTED {
+        text += &format!("\n  and {}; --json lists all", counted((missing.len() - LISTED) as u64, "more gap"));
+    }
+    Ok(Some((report, text + "\nFill them with `zarrplan write-region`.")))
+}

@@ -1,0 +1,1 @@
+"""Tests of append, create-template and write-region."""
