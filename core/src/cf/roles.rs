@@ -25,12 +25,12 @@ pub enum Role {
 /// In order of precedence: `time_bnds` is bounds, `z_t` is vertical and `eta_t` is horizontal.
 const WORDS: [(Role, &str); 5] = [
     (Role::Bounds, "bnds bnd nbnds nbnd bounds nbounds nv nb vertices nvertices nvertex"),
-    (Role::Time, "time times ntime datetime date"),
+    (Role::Time, "time times ntime timestep datetime date"),
     (Role::Vertical, "z nz lev nlev ilev plev level levels pressure depth height altitude bottom isobaric"),
     (
         Role::Horizontal,
         "lat lon latitude longitude rlat rlon nlat nlon x y nx ny xc yc i j ni nj south west eta xi xt yt xu yu xh yh \
-         ncol ncells",
+         gridx gridy ncol ncells",
     ),
     (Role::Time, "t nt step record sample day month year hour"),
 ];

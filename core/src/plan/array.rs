@@ -181,6 +181,10 @@ fn settle_roles(mut axes: Vec<Axis>, dtype: DataType) -> Vec<Axis> {
     if !axes.iter().any(|axis| axis.role == Role::Horizontal) {
         let largest = axes.iter_mut().filter(|axis| axis.role == Role::Other).max_by_key(|axis| axis.len);
         largest.into_iter().for_each(|axis| axis.role = Role::Horizontal);
+        // Two long axes and no time are a picture, such as a swath or a raster in plain HDF5.
+        let is_still = !axes.iter().any(|axis| axis.role == Role::Time);
+        let second = axes.iter_mut().filter(|axis| axis.role == Role::Other).max_by_key(|axis| axis.len);
+        second.filter(|axis| is_still && axis.len >= 256).into_iter().for_each(|axis| axis.role = Role::Horizontal);
     }
     axes
 }

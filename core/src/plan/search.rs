@@ -14,9 +14,11 @@ use crate::grid;
 
 /// Layouts that cost no more than this times the best found count as equally good. A descent may end a little
 /// short of the best of all, and this leaves room for both within a tenth.
-const NEAR_BEST: f64 = 1.07;
-/// The most shapes that are tried before a descent. For a small array that is all of them.
-const SURVEYED_SHAPES: u64 = 4096;
+const NEAR_BEST: f64 = 1.05;
+/// Up to this many shapes, each is tried. Short ladders have wide rungs, between which a descent can stick.
+const FEW_SHAPES: u64 = 4096;
+/// With more, this many are tried to find where to start.
+const SURVEYED_SHAPES: u64 = 512;
 /// Tiles up to this oblong count as square.
 const SQUARE_ENOUGH: f64 = 1.25;
 /// Chunks of at least this share of a target count as reaching it.
@@ -248,7 +250,8 @@ impl Search {
     fn survey<R: PartialOrd>(&self, start: State, rank: impl Fn(&[usize]) -> R) -> ((R, State), bool) {
         let rungs: Vec<u64> = self.ladders.iter().map(|ladder| ladder.lengths.len() as u64).collect();
         let mut points = rungs.clone();
-        while grid::volume(&points) > SURVEYED_SHAPES {
+        let most = if grid::volume(&rungs) <= FEW_SHAPES { FEW_SHAPES } else { SURVEYED_SHAPES };
+        while grid::volume(&points) > most {
             // Levels are seldom worth gathering, so they are thinned first.
             let thinnable = (0..points.len()).filter(|&axis| points[axis] > 1);
             let Some(axis) = thinnable.max_by_key(|&axis| (self.ladders[axis].picked_singly, points[axis])) else {

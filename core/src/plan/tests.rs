@@ -163,6 +163,7 @@ fn plans_suit_the_shape() {
     assert_eq!(chunks("time:100000", ""), [100_000]);
     assert_eq!(chunks("time:12,lat:90,lon:180", ""), [12, 90, 180]);
     assert_eq!(chunks("time:500000,ncol:3000,nv:4", "")[2], 4);
+    assert_eq!(chunks("a:43200,b:86400", ""), chunks("lat:43200,lon:86400", ""));
     let [y, x] = chunks("lat:43200,lon:86400", "")[..] else { panic!() };
     assert!((1350..1550).contains(&y) && (1350..1550).contains(&x), "{y} by {x}");
 }

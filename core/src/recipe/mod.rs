@@ -49,16 +49,19 @@ pub struct RecipeError(pub String);
 pub struct Recipe {
     /// Which variables to keep.
     #[serde(deserialize_with = "text::or_default")]
+    #[schemars(with = "Option<Variables>")]
     pub variables: Variables,
     /// Take only this group, as the root.
     pub group: Option<String>,
     /// Attributes to add to the root.
     pub attrs: Option<Map<String, Value>>,
     /// Dimensions to join the inputs along. By default they are found from the coordinates.
-    #[serde(deserialize_with = "text::names", alias = "concat_dim")]
+    #[serde(deserialize_with = "text::names")]
+    #[schemars(with = "Option<text::Names>")]
     pub concat_dims: Option<Vec<String>>,
     /// Variables to take from the first file even if other files differ.
     #[serde(deserialize_with = "text::names")]
+    #[schemars(with = "Option<text::Names>")]
     pub identical_dims: Option<Vec<String>>,
     /// What to do with a step that is in several files.
     pub on_overlap: Option<OnOverlap>,
@@ -66,6 +69,7 @@ pub struct Recipe {
     pub unpack: Option<bool>,
     /// The time dimension, and the span of a template.
     #[serde(deserialize_with = "text::or_default")]
+    #[schemars(with = "Option<Time>")]
     pub time: Time,
 
     /// How the store will be read. The default is balanced, unless `reads` are given.
@@ -97,6 +101,7 @@ pub struct Recipe {
     pub zarr_format: Option<u8>,
     /// Store floats as scaled integers. This loses precision.
     #[serde(deserialize_with = "text::or_default")]
+    #[schemars(with = "Option<Packing>")]
     pub packing: Packing,
     /// Round floats to this many bits of mantissa. This loses precision.
     pub keep_bits: Option<u8>,

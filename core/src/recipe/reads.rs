@@ -64,15 +64,15 @@ impl Quantity {
             Unit::Degrees => (1.0, "°"),
             Unit::Metres if self.value >= 1000.0 => (1000.0, " km"),
             Unit::Metres => (1.0, " m"),
-            Unit::Seconds if self.value >= 360.0 * DAY => (365.25 * DAY, " year"),
+            Unit::Seconds if self.value >= 365.0 * DAY => (365.25 * DAY, " year"),
             Unit::Seconds if self.value >= DAY => (DAY, " day"),
             Unit::Seconds if self.value >= 3600.0 => (3600.0, " hour"),
             Unit::Seconds if self.value >= 60.0 => (60.0, " minute"),
             Unit::Seconds => (1.0, " second"),
         };
         let value = self.value / size;
-        let places = [(100.0, 1.0), (10.0, 10.0), (0.1, 100.0)];
-        let scale = places.into_iter().find(|(least, _)| value >= *least).map_or(1e5, |it| it.1);
+        let places = [(100.0, 1.0), (10.0, 10.0), (1.0, 100.0), (0.01, 1000.0)];
+        let scale = places.into_iter().find(|(least, _)| value >= *least).map_or(1e6, |it| it.1);
         let value = (value * scale).round() / scale;
         format!("{value}{word}{}", if self.unit == Unit::Seconds && value != 1.0 { "s" } else { "" })
     }

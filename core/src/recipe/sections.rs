@@ -63,9 +63,11 @@ pub enum ChunkDomain {
 pub struct Variables {
     /// Keep only these, and their coordinates.
     #[serde(deserialize_with = "text::names")]
+    #[schemars(with = "Option<text::Names>")]
     pub include: Option<Vec<String>>,
     /// Leave these out.
     #[serde(deserialize_with = "text::names")]
+    #[schemars(with = "Option<text::Names>")]
     pub exclude: Option<Vec<String>>,
 }
 
@@ -125,6 +127,7 @@ pub struct Packing {
     pub manual_ranges: Option<BTreeMap<String, Range>>,
     /// Variables to leave as they are.
     #[serde(deserialize_with = "text::names")]
+    #[schemars(with = "Option<text::Names>")]
     pub exclude: Option<Vec<String>>,
     /// The share by which a range found from the values is widened. The default is 0.01.
     pub auto_buffer_factor: Option<f64>,

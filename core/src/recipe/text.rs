@@ -17,6 +17,15 @@ pub(super) enum Scalar {
     Number(f64),
 }
 
+/// One text or a list of them. It exists for the schema.
+#[derive(JsonSchema)]
+#[schemars(untagged, inline, description = "A list of names, or names with commas between them.")]
+#[expect(dead_code)]
+pub(super) enum Names {
+    Text(String),
+    List(Vec<String>),
+}
+
 /// A scalar as text, or a mapping or list as a `T`. Unlike an untagged enum, it keeps `T`'s own errors.
 pub(super) enum TextOr<T> {
     Text(String),

@@ -17,7 +17,7 @@ use crate::storage::{self, Storage, StorageFlags};
 #[command(after_help = "Examples:
   zarrplan plan 'era5/*.nc' --access-pattern temporal
   zarrplan plan --dims time:8760,lat:721,lon:1440 --storage cloud --frontier
-  zarrplan plan era5/ --read time:-1,lat:1,lon:1 --read time:30d,lat:10deg,lon:10deg@0.2 --print command")]
+  zarrplan plan era5/ --read lat:1,lon:1 --read time:30d,lat:10deg,lon:10deg@0.2 --print command")]
 pub struct Args {
     /// Files, folders, quoted globs, @lists, URLs, a manifest or a store
     #[arg(value_name = "INPUT", required_unless_present_any = ["dims", "print"])]
@@ -35,7 +35,8 @@ pub struct Args {
     /// Print JSON
     #[arg(long, conflicts_with = "print")]
     json: bool,
-    /// Print this instead of the tables
+    /// Instead of the tables, print the YAML for --config, the convert command, the `encoding` for xarray's
+    /// to_zarr, or the JSON Schema of recipes
     #[arg(long, value_name = "WHAT")]
     print: Option<Print>,
     #[command(flatten)]
@@ -48,13 +49,9 @@ pub struct Args {
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 enum Print {
-    /// The settings, as YAML for --config
     Recipe,
-    /// The `zarrplan convert` command that writes this layout
     Command,
-    /// The layout, as `encoding` for xarray's `to_zarr`
     Encoding,
-    /// The JSON Schema of recipe files
     Schema,
 }
 
@@ -62,7 +59,8 @@ pub fn run(args: Args) -> Result<()> {
     let mut out = io::stdout().lock();
     let recipe = args.recipe.recipe()?;
     let arrays = match (&args.dims, args.print) {
-        (_, Some(Print::Schema)) => return Ok(writeln!(out, "{:#}", Recipe::schema())?),
+        (None, Some(Print::Schema)) if args.inputs.is_empty() => return Ok(writeln!(out, "{:#}", Recipe::schema())?),
+        (_, Some(Print::Schema)) => return Err(Usage("--print schema takes no inputs and no --dims".into()).into()),
         (Some(dims), _) => vec![described(&args, dims, &recipe)?],
         _ if !args.inputs.is_empty() => {
             let (storage, resources) = (Storage::new(&args.access), Resources::detect(&args.resources)?);
