@@ -55,16 +55,17 @@ pub struct Profile {
 }
 
 impl Profile {
-    /// Fitted to xarray reading from the page cache, by the planner's benchmark suite.
+    /// Fitted to xarray reading from the page cache by the `plan` benchmark, which gives one rate for fetching and
+    /// decoding together. A fifth of that time is put down to fetching.
     const LOCAL: Self = Self {
         latency: 0.0,
         concurrency: 10.0,
         stream_rate: 5e9,
         link_rate: 5e9,
-        per_read: 1e-3,
-        per_chunk: 3e-4,
-        per_shard: 1e-3,
-        decode_rate: 1.5e9,
+        per_read: 1.8e-3,
+        per_chunk: 4.2e-4,
+        per_shard: 1e-4,
+        decode_rate: 2.6e9,
         most_objects: 100_000,
     };
 

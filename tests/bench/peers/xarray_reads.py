@@ -1,11 +1,10 @@
 """Times reads through xarray: xarray_reads.py REPEATS plain|dask SHAPES_AS_JSON STORE...
 
-Prints the median seconds as JSON, by store and then by shape. Each store is opened once, off the clock, and all
+Prints the seconds of each read as JSON, by store and shape. Each store is opened once, off the clock, and all
 are read at the same places, in turns.
 """
 
 import json
-import statistics
 import sys
 import time
 
@@ -29,7 +28,7 @@ def main(repeats: str, mode: str, shapes_as_json: str, *stores: str) -> None:
                 if list(values.shape) != shape:
                     raise RuntimeError(f"read {values.shape} for {shape}")
     # The first read of each kind warms up the reader.
-    print(json.dumps([[statistics.median(runs[1:]) for runs in store] for store in times]))
+    print(json.dumps([[runs[1:] for runs in store] for store in times]))
 
 
 if __name__ == "__main__":

@@ -61,10 +61,11 @@ def planned(files: list[Path], *flags: str) -> dict[str, Any]:
     return next(variable for variable in variables.values() if not variable["is_coordinate"])
 
 
-def read_seconds(repeats: int, mode: str, reads: list[dict[str, Any]], *stores: Path) -> list[list[float]]:
+def read_seconds(repeats: int, mode: str, reads: list[dict[str, Any]], *stores: Path) -> NDArray[np.float64]:
+    """Times by store, read and repeat."""
     os.sync()  # so that no read competes with the writing of its store
     shapes = json.dumps([read["shape"] for read in reads])
-    return list(json.loads(output(*peer("xarray_reads", repeats, mode, shapes, *stores))))
+    return np.array(json.loads(output(*peer("xarray_reads", repeats, mode, shapes, *stores))))
 
 
 def against_zarrio(bench: Bench, files: list[Path], pattern: str, at_least: float) -> dict[str, Figure | str]:
@@ -76,8 +77,10 @@ def against_zarrio(bench: Bench, files: list[Path], pattern: str, at_least: floa
         plan = planned(files, *flags)
         shapes.append("x".join(map(str, plan["chunks"])))
     reads = [read for read in plan["reads"] if read["weight"]]
-    ours, theirs = map(max, read_seconds(bench.repeats, "plain", reads, *stores))
-    ours_dask, theirs_dask = map(max, read_seconds(bench.repeats, "dask", reads, *stores))
+    (ours, theirs), (ours_dask, theirs_dask) = (
+        np.median(read_seconds(bench.repeats, mode, reads, *stores), axis=2).max(axis=1).tolist()
+        for mode in ("plain", "dask")
+    )
     for store in stores:
         remove(store)
     return {
@@ -112,10 +115,10 @@ def check_estimates(bench: Bench) -> None:
         flags += ["--shards", "time:{},lat:{},lon:{}".format(*shards) if shards else "none"]
         output(BINARY, "convert", *files, store, *flags, "--quiet")
         costs.append(planned(files, *flags, "--read", BOX)["reads"])
-    # What a box touches depends on where it lies, so it is read at many more places.
+    # What a box touches depends on where it lies, and its estimate is the mean over all places.
     box, *others = costs[0]
-    boxes = read_seconds(5 * bench.repeats, "plain", [box], *stores)
-    measured = np.hstack([boxes, read_seconds(bench.repeats, "plain", others, *stores)])
+    boxes = read_seconds(8 * bench.repeats, "plain", [box], *stores).mean(axis=2)
+    measured = np.hstack([boxes, np.median(read_seconds(bench.repeats, "plain", others, *stores), axis=2)])
     estimated = np.array([[read["seconds"] for read in reads] for reads in costs])
 
     table = bench.table(f"The local profile's estimates against xarray, over {len(LAYOUTS)} layouts")
