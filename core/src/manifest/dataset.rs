@@ -32,7 +32,7 @@ impl Manifest {
                     let reason = finding.message.strip_prefix(&format!("`{path}` has ")).unwrap_or(&finding.message);
                     unusable.insert(path.to_owned(), format!("has {reason}"));
                 }
-                kind if kind.is_fault() => notes.push(finding.message.clone()),
+                kind if kind.is_fault() || kind == Kind::StrayKey => notes.push(finding.message.clone()),
                 _ => {}
             }
         }

@@ -9,7 +9,7 @@ use zarrplan_core::inspect::{self, Finding, Inspection, Kind};
 
 use super::{Usage, inspect_manifest, inspect_text};
 use crate::inputs::{self, Reader};
-use crate::resources::{ResourceFlags, Resources};
+use crate::resources::{ReadingFlags, Resources};
 use crate::storage::{Storage, StorageFlags};
 use crate::zarr_store::ZarrStore;
 
@@ -38,11 +38,11 @@ pub struct Args {
     #[command(flatten)]
     storage: StorageFlags,
     #[command(flatten)]
-    resources: ResourceFlags,
+    resources: ReadingFlags,
 }
 
 pub fn run(args: Args) -> Result<()> {
-    let (storage, resources) = (Storage::new(&args.storage), Resources::detect(&args.resources)?);
+    let (storage, resources) = (Storage::new(&args.storage), args.resources.detect()?);
     let mut notes = Vec::new();
     let locations = inputs::expand(&args.inputs, &storage, &mut notes)?;
     let mut out = BufWriter::new(io::stdout().lock());

@@ -15,7 +15,7 @@ use super::plan_text::counted;
 use super::recipe_flags::{RecipeFlags, SELECTION};
 use crate::inputs::{self, Reader};
 use crate::output::manifest::ManifestOutput;
-use crate::resources::{ResourceFlags, Resources};
+use crate::resources::ReadingFlags;
 use crate::storage::{self, Storage, StorageFlags};
 
 #[derive(clap::Args)]
@@ -53,7 +53,7 @@ pub struct Args {
     #[command(flatten)]
     storage: StorageFlags,
     #[command(flatten)]
-    resources: ResourceFlags,
+    resources: ReadingFlags,
 }
 
 fn bytes(text: &str) -> Result<u64, String> {
@@ -76,7 +76,7 @@ pub fn run(mut args: Args) -> Result<()> {
     let output = args.output.take().or_else(|| args.paths.pop()).filter(|_| !args.paths.is_empty());
     let output =
         output.ok_or_else(|| Usage("name the inputs and then the manifest, such as era5/ era5.json".into()))?;
-    let (storage, resources) = (Storage::new(&args.storage), Resources::detect(&args.resources)?);
+    let (storage, resources) = (Storage::new(&args.storage), args.resources.detect()?);
     let prefixes = Prefixes::new(&args.url_prefix)?;
     let output = ManifestOutput::new(&output, &storage, args.overwrite)?;
 

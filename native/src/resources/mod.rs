@@ -38,6 +38,25 @@ pub struct ResourceFlags {
     pub requests: Option<NonZeroUsize>,
 }
 
+/// The limits of a command that only reads headers, and so has no memory to budget and nothing to spill.
+#[derive(clap::Args, Clone, Debug, Default)]
+#[command(next_help_heading = "Resources")]
+pub struct ReadingFlags {
+    /// Threads that compute [default: the cores of the job or machine]
+    #[arg(long, value_name = "N")]
+    threads: Option<NonZeroUsize>,
+    /// Requests in flight at once [default: 32 for buckets, 8 for web servers, one a thread for files]
+    #[arg(long, value_name = "N")]
+    requests: Option<NonZeroUsize>,
+}
+
+impl ReadingFlags {
+    /// What the process may use.
+    pub fn detect(&self) -> Result<Resources> {
+        Resources::detect(&ResourceFlags { threads: self.threads, requests: self.requests, ..Default::default() })
+    }
+}
+
 /// What this process may use.
 #[derive(Clone, Debug, Serialize)]
 pub struct Resources {

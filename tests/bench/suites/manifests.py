@@ -25,7 +25,7 @@ def making(bench: Bench) -> None:
     outs = [bench.scratch / f"{name}.json" for name in ("ours", "large", "kerchunk", "virtualizarr")]
     ours, large = bench.compare(
         Command([BINARY, "manifest", *files, outs[0]], outs[0]),
-        Command([BINARY, "manifest", *inputs.many(10_000), outs[1]], outs[1]),
+        Command([BINARY, "manifest", *inputs.many(20_000)[:10_000], outs[1]], outs[1]),
     )
     kerchunk, virtualizarr = bench.compare(
         Command(peer("kerchunk_combine", outs[2], *files), outs[2]),

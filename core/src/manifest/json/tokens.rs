@@ -5,6 +5,7 @@
 use std::io::{self, Read};
 
 use crate::manifest::{Problem, limits};
+use crate::zarr::parse::leading_number;
 
 pub(in crate::manifest) const WINDOW: usize = 256 << 10;
 
@@ -190,12 +191,17 @@ impl<'a> Tokens<'a> {
     #[inline]
     pub fn scalar(&mut self) -> Result<Scalar, Problem> {
         self.peek()?;
-        let rest = &self.window[self.at..];
-        let digits = rest.iter().take(19).take_while(|byte| byte.is_ascii_digit()).count();
-        if digits > 0 && matches!(rest.get(digits), Some(b',' | b']')) {
-            self.at += digits;
-            return Ok(Scalar::Count(rest[..digits].iter().fold(0, |sum, digit| sum * 10 + u64::from(digit - b'0'))));
+        match leading_number(&self.window[self.at..]) {
+            Some((count, after @ [b',' | b']', ..])) => {
+                self.at = self.window.len() - after.len();
+                Ok(Scalar::Count(count))
+            }
+            _ => self.other_scalar(),
         }
+    }
+
+    #[inline(never)]
+    fn other_scalar(&mut self) -> Result<Scalar, Problem> {
         let text = self.text()?;
         let whole = text.strip_suffix(".0").unwrap_or(&text).parse().map(Scalar::Count);
         Ok(if text == "null" { Scalar::Null } else { whole.unwrap_or(Scalar::Other) })

@@ -130,8 +130,9 @@ impl Piece<'_> {
             return Err(format!("its dimensions are in another order in {}", self.file));
         }
         let part = self.in_source(chunks);
-        let is_run =
-            |cut: usize| self.cuttable && self.block[cut] % part[cut] == 0 && part[..cut].iter().all(|it| *it == 1);
+        let is_run = |cut: usize| {
+            self.cuttable && self.block[cut].is_multiple_of(part[cut]) && part[..cut].iter().all(|it| *it == 1)
+        };
         if self.last_cut(chunks).is_none_or(is_run)
             && spans().all(|(span, len)| span.source_axis.is_some() || *len == 1)
         {

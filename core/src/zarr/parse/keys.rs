@@ -2,8 +2,6 @@
 
 use std::fmt::Write;
 
-use crate::grid;
-
 /// How a chunk's index is spelled after its array's prefix: `c/1/2`, `1.2` and so on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct ChunkKeys {
@@ -40,13 +38,29 @@ impl ChunkKeys {
             return (key == self.key(&[])).then_some(0);
         }
         let digits = if self.prefixed { key.strip_prefix('c')?.strip_prefix(self.separator)? } else { key };
-        // A reader asks for `1`, so `01` and `+1` name no chunk.
-        let plain = |part: &str| part == "0" || !part.starts_with(['0', '+']);
-        let index: grid::Index = digits
-            .split(self.separator)
-            .map(|part| part.parse().ok().filter(|_| plain(part)))
-            .collect::<Option<_>>()?;
-        let inside = index.len() == counts.len() && index.iter().zip(counts).all(|(at, count)| at < count);
-        inside.then(|| grid::ravel(&index, counts))
+        // One pass with no allocation: a manifest asks this millions of times.
+        let (mut rest, mut number) = (digits.as_bytes(), 0);
+        for (axis, &count) in counts.iter().enumerate() {
+            if axis > 0 {
+                rest = rest.strip_prefix(&[self.separator as u8])?;
+            }
+            let (at, after) = leading_number(rest)?;
+            // A reader asks for `1`, so `01` names no chunk.
+            if at >= count || (rest[0] == b'0' && after.len() + 1 < rest.len()) {
+                return None;
+            }
+            (rest, number) = (after, u64::checked_mul(number, count)?.checked_add(at)?);
+        }
+        rest.is_empty().then_some(number)
     }
+}
+
+/// The number that up to 19 digits at the start of `text` spell, and what follows them.
+#[inline]
+pub(crate) fn leading_number(text: &[u8]) -> Option<(u64, &[u8])> {
+    let (mut number, mut len) = (0u64, 0);
+    while let Some(digit @ b'0'..=b'9') = text.get(len).filter(|_| len < 19) {
+        (number, len) = (number.wrapping_mul(10).wrapping_add(u64::from(digit - b'0')), len + 1);
+    }
+    (len > 0).then(|| (number, &text[len..]))
 }

@@ -23,6 +23,7 @@ use std::sync::Arc;
 pub use array::Array;
 pub use attributes::{json, to_text};
 pub use keys::ChunkKeys;
+pub(crate) use keys::leading_number;
 use serde_json::Value;
 pub use shard::ShardIndex;
 pub use text::TextLayout;
