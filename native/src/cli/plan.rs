@@ -9,6 +9,8 @@ use zarrplan_core::recipe::{Dims, Recipe, parse_dtype};
 
 use super::recipe_flags::{RecipeFlags, SELECTION};
 use super::{Usage, plan_text};
+use crate::convert::lossy;
+use crate::engine::Engine;
 use crate::inputs;
 use crate::resources::{ResourceFlags, Resources};
 use crate::storage::{self, Storage, StorageFlags};
@@ -64,7 +66,10 @@ pub fn run(args: Args) -> Result<()> {
         (Some(dims), _) => vec![described(&args, dims, &recipe)?],
         _ if !args.inputs.is_empty() => {
             let (storage, resources) = (Storage::new(&args.access), Resources::detect(&args.resources)?);
-            let cube = inputs::load_cube(&args.inputs, &recipe.combine_options(), &storage, &resources)?;
+            let mut cube = inputs::load_cube(&args.inputs, &recipe.combine_options(), &storage, &resources)?;
+            // Packing changes the types, and so the chunks. The true ranges are not needed for that.
+            let ranges = lossy::ranges(Engine { storage: &storage, resources: &resources }, &cube, &recipe, false)?;
+            lossy::apply(&mut cube, &recipe, &ranges)?;
             cube.notes.iter().try_for_each(|note| writeln!(io::stderr(), "note: {note}"))?;
             Array::of_cube(&cube)
         }
