@@ -11,6 +11,7 @@ pub mod combine;
 pub mod copy;
 pub mod cube;
 pub mod dataset;
+pub mod explore;
 pub mod filter;
 pub mod grid;
 pub mod grow;
