@@ -1,2 +1,5 @@
-//! x
-fn main() {}
+//! The module that draws the page.
+
+fn main() {
+    zarrplan_web::start();
+}
