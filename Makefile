@@ -7,16 +7,20 @@ PYTHON := $(ZARRPLAN_TOOLS)/python/bin/python
 PROFILE := --release --locked
 FLAGS := $(PROFILE) --features reference-readers
 
-.PHONY: build demo setup lint test bench
+.PHONY: page build demo setup lint test bench
 .NOTPARALLEL:
 
-build:
+page:
+	scripts/build-page
+
+build: page
 	@scripts/setup/cmake
 	cargo build $(FLAGS) --bins --examples
 
 demo: build
 	target/release/examples/sample_archive demo/archive
 	target/release/zarrplan convert demo/archive demo/archive.zarr --overwrite
+	@echo "For the web page, run: target/release/zarrplan serve"
 
 setup:
 	@set -e; for tool in scripts/setup/*; do $$tool; done
@@ -28,7 +32,8 @@ lint: setup
 	$(PYTHON) -m mypy
 	cargo clippy $(FLAGS) --all-targets -- -D warnings
 	cargo clippy $(PROFILE) --all-targets -- -D warnings
-	scripts/cargo-wasm clippy $(PROFILE) --workspace --exclude zarrplan -- -D warnings
+	scripts/cargo-wasm clippy $(PROFILE) --package zarrplan-core --package zarrplan-web -- -D warnings
+	cargo clippy $(PROFILE) --target-dir target/wasm/host --package zarrplan-bindgen -- -D warnings
 
 test: lint build
 	cargo test $(FLAGS)

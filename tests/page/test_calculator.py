@@ -1,7 +1,9 @@
 """The calculator, in Chromium, against the command line."""
 
 import json
+import math
 import os
+import struct
 import subprocess
 from urllib.parse import parse_qsl, quote
 
@@ -18,6 +20,7 @@ from conftest import BINARY, write_netcdf, zarrplan, zarrplan_json
 from .checks import MARKUP, assert_usable, downloaded
 
 ERA5 = "dims=time:8760,lat:721,lon:1440"
+HOURS = "hours since 2000-01-01"
 CASES = [
     ERA5,
     f"{ERA5}&access-pattern=temporal",
@@ -202,18 +205,42 @@ def test_files_that_do_not_join_or_are_not_data_are_named(page, tmp_path):
     expect(page.get_by_label("Dimensions")).to_have_value("when:40@1d,row:90@1deg,column:180@1deg")
 
 
-@pytest.mark.parametrize("format", ["NETCDF3_64BIT_DATA", "NETCDF4"])
-def test_a_sparse_file_of_50_gb_opens(page, tmp_path, format):
-    path = tmp_path / "huge.nc"
-    with netCDF4.Dataset(path, "w", format=format) as file:
+def sparse_classic(path, shape):
+    """A CDF-5 header written by hand, as netCDF4 moves all the data whenever a header grows."""
+
+    def name(text):
+        return struct.pack(">q", len(text)) + text.encode().ljust(-(-len(text) // 4) * 4, b"\0")
+
+    size, steps = 4 * math.prod(shape), np.arange(shape[0], dtype=">f8") * 3
+    header = b"CDF\x05" + struct.pack(">qiq", 0, 10, 3)
+    header += b"".join(name(dim) + struct.pack(">q", n) for dim, n in zip(("when", "lat", "lon"), shape, strict=True))
+    header += struct.pack(">iqiq", 0, 0, 11, 2)
+    header += name("t2m") + struct.pack(">4qiqiqq", 3, 0, 1, 2, 0, 0, 5, size, 1024)
+    header += name("when") + struct.pack(">2qiq", 1, 0, 12, 1) + name("units") + struct.pack(">i", 2) + name(HOURS)
+    header += struct.pack(">iqq", 6, steps.nbytes, 1024 + size)
+    with path.open("wb") as file:
+        file.write(header)
+        file.seek(1024 + size)
+        file.write(steps.tobytes())
+
+
+def sparse_hdf5(path, shape):
+    with netCDF4.Dataset(path, "w") as file:
         file.set_fill_off()
-        for name, length in {"when": 12000, "lat": 721, "lon": 1440}.items():
+        for name, length in zip(("when", "lat", "lon"), shape, strict=True):
             file.createDimension(name, length)
-        file.createVariable("t2m", "f4", ("when", "lat", "lon"))[-1, -1, -1] = 1
-        # This coordinate lies past the data, and only its values give the step.
-        when = file.createVariable("when", "f8", ("when",))
-        when.units = "hours since 2000-01-01"
-        when[:] = np.arange(12000) * 3
+        file.createVariable("t2m", "f4", ("when", "lat", "lon"), contiguous=True)[-1, -1, -1] = 1
+        file.createVariable("when", "f8", ("when",)).units = HOURS
+        file["when"][:] = np.arange(shape[0]) * 3
+
+
+@pytest.mark.parametrize("write", [sparse_classic, sparse_hdf5])
+def test_a_sparse_file_of_50_gb_opens(page, tmp_path, write):
+    """The time coordinate lies past the data, and only its values give the step."""
+    path = tmp_path / "huge.nc"
+    write(path, (12000, 721, 1440))
+    with netCDF4.Dataset(path) as file:
+        assert file["when"][-1] == 35997
     assert path.stat().st_size > 49e9
     page.goto("")
     page.locator("[data-chunks]").wait_for()
