@@ -118,7 +118,7 @@ def test_controls_work_by_keyboard_and_the_address_keeps_them(page):
     page.reload()
     shows(page, plan(query))
 
-    point = page.locator(".point.best").nth(3)
+    point = page.locator(".frontier[aria-busy=false] .point.best").nth(3)
     label = point.get_attribute("aria-label")
     point.press("Enter")
     expect(page.locator("[data-chunks]")).to_have_text(label.split(":")[0])

@@ -57,8 +57,10 @@ pub enum Request {
     Join(Flags),
     /// The `Needs` of writing the joined files in these layouts.
     CubeNeeds(Vec<Layout>, Machine),
-    /// The `Needs` of writing an array that is only described. It is the scheduler's one request.
+    /// The `Needs` of writing an array that is only described. For the scheduler.
     ArrayNeeds(Array, Layout, Machine),
+    /// An array's `Frontier`, if it has one, with this layout as the chosen one. For the scheduler.
+    Frontier(Array, Layout, Flags),
 }
 
 /// How far a request has got.

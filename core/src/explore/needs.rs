@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::cube::{Cube, CubeVariable, Segment, Source};
 use crate::dataset::{Attributes, ChunkRef, Chunks, Dataset, Format, Number, Storage, Variable};
 use crate::grid::{self, Layout};
-use crate::plan::{Array, ReadBox};
+use crate::plan::{Array, LARGEST_CHUNK, ReadBox};
 use crate::schedule::{Job, Limits, Schedule, Target};
 
 /// A schedule lists every chunk. Past this many, making one takes a browser too long.
@@ -52,10 +52,11 @@ impl Needs {
         Self::new(&cube.datasets, &cube.variables, layouts, machine)
     }
 
-    /// For an array that is only described. Unless its source's chunks are given, each holds one map.
+    /// For an array that is only described. Unless its source's chunks are given, each holds a map or a band of one.
     pub fn of_array(array: &Array, layout: &Layout, machine: Machine) -> Result<Self, NeedsError> {
         let (shape, dims) = (array.shape(), array.axes.iter().map(|axis| axis.name.clone()).collect::<Vec<_>>());
-        let chunks = array.source.as_ref().map_or_else(|| ReadBox::map(array).shape, |source| source.chunks.clone());
+        let maps = || grid::slab(&ReadBox::map(array).shape, LARGEST_CHUNK / array.dtype.size() as u64);
+        let chunks = array.source.as_ref().map_or_else(maps, |source| source.chunks.clone());
         let chunks: Vec<u64> = chunks.into_iter().map(|len| len.max(1)).collect();
         let len = (array.bytes_in(&chunks) as f64 / array.ratio.unwrap_or(1.0)) as u64;
         let refs = vec![ChunkRef { number: 0, offset: 0, len, file: 0, filter_mask: 0 }];

@@ -1,6 +1,6 @@
 //! The trade between reading series and reading maps: the layouts that nothing beats at both.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::advice::chunking;
 use super::chunks::Job;
@@ -15,7 +15,7 @@ use crate::recipe::{AccessPattern, Recipe};
 const HALVINGS: u32 = 4;
 
 /// A layout and its two costs.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Point {
     /// Its chunks.
     pub chunks: Vec<u64>,
@@ -30,7 +30,7 @@ pub struct Point {
 }
 
 /// What to plot.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Frontier {
     /// From the best for series to the best for maps.
     pub points: Vec<Point>,

@@ -1,4 +1,4 @@
-//! The worker that works out what a conversion will need.
+//! The worker that works out the frontier and what a conversion will need.
 
 use wasm_bindgen::prelude::*;
 

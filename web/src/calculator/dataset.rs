@@ -186,18 +186,13 @@ pub fn card(source: &Source, form: &Form) -> Html {
     };
     let others = DataType::ALL.into_iter().filter(|dtype| *dtype != DataType::Float32);
     let dtypes: Vec<_> = [DataType::Float32].into_iter().chain(others).map(|it| (it.name(), it.name())).collect();
-    // The source's chunks and the roles were those of the old dimensions.
+    // Typing over a preset makes it another dataset, whose name and present chunks are not known.
     let on_dims = form.change(|query, dims: String| {
+        let is_preset = PRESETS.iter().any(|(_, keys)| {
+            ["dims", "variable", "source-chunks"].iter().all(|key| Query::parse(keys).get(key) == query.get(key))
+        });
         let next = query.with_all("dims", [&*dims]);
-        let names_only_these =
-            |key| query.get(key).split(',').all(|it| dims.contains(it.split(':').next().unwrap_or(it)));
-        let is_preset =
-            PRESETS.iter().any(|(_, keys)| Query::parse(keys).get("source-chunks") == query.get("source-chunks"));
-        if is_preset && !names_only_these("source-chunks") {
-            next.with("source-chunks", "").with("variable", "")
-        } else {
-            next
-        }
+        if is_preset { next.with("source-chunks", "").with("variable", "") } else { next }
     });
     let body = html! {
         <>

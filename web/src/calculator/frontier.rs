@@ -8,8 +8,11 @@ use zarrplan_core::size::duration;
 
 use super::outcome::Outcome;
 use crate::address::Query;
-use crate::ui::{self, words};
+use crate::client::{Worker, use_answer};
+use crate::protocol::Request;
+use crate::ui::{self, Tone, words};
 
+const TITLE: &str = "Series against maps";
 /// The plot's area in a picture of 480 by 262.
 const LEFT: f64 = 66.0;
 const RIGHT: f64 = 468.0;
@@ -70,13 +73,24 @@ fn caption(point: &Point) -> String {
 #[derive(PartialEq, Properties)]
 pub struct FrontierProps {
     pub outcome: Rc<Outcome>,
+    /// The search for a frontier is that for many plans, and takes longer than a frame.
+    pub scheduler: Option<Worker>,
     /// Called with a value for `chunking`.
     pub on_pick: Callback<String>,
 }
 
 #[component]
-pub fn FrontierPlot(FrontierProps { outcome, on_pick }: &FrontierProps) -> Html {
-    let Some(Frontier { points, chosen, zarrio, source }) = &outcome.frontier else { return html! {} };
+pub fn FrontierPlot(FrontierProps { outcome, scheduler, on_pick }: &FrontierProps) -> Html {
+    let flags = outcome.recipe.to_flags().into_iter().map(|(flag, value)| (flag.to_owned(), value)).collect();
+    let request = Request::Frontier(outcome.array.clone(), outcome.shown().planned.layout.clone(), flags);
+    let answer = use_answer::<Option<Frontier>>(scheduler.as_ref().map(|worker| (worker, request.clone())));
+    let is_busy = answer.as_ref().is_none_or(|answer| answer.0 != request);
+    let Frontier { points, chosen, zarrio, source } = match answer.as_ref().map(|answer| &answer.1) {
+        Some(Ok(Some(frontier))) => frontier,
+        Some(Ok(None)) => return html! {},
+        Some(Err(fault)) => return ui::card(TITLE, html! {}, ui::notice(Tone::Warning, fault)),
+        None => return ui::card(TITLE, html! {}, html! {}),
+    };
     let all = || points.iter().chain([chosen, zarrio]).chain(source);
     let x = Scale::new(all().map(|point| point.series_seconds), (LEFT, RIGHT));
     let y = Scale::new(all().map(|point| point.map_seconds), (BOTTOM, TOP));
@@ -119,7 +133,8 @@ pub fn FrontierPlot(FrontierProps { outcome, on_pick }: &FrontierProps) -> Html 
     };
     let body = html! {
         <>
-            <svg class="picture frontier" viewBox="0 0 480 262" role="group" aria-label="Layouts by the time for a series and for a map">
+            <svg class="picture frontier" viewBox="0 0 480 262" aria-busy={is_busy.to_string()} role="group"
+                aria-label="Layouts by the time for a series and for a map">
                 <g>{for x.ticks().map(x_tick)}</g>
                 <g>{for y.ticks().map(y_tick)}</g>
                 <path class="axis" d={format!("M{LEFT} {TOP}V{BOTTOM}H{RIGHT}")} />
@@ -139,7 +154,7 @@ pub fn FrontierPlot(FrontierProps { outcome, on_pick }: &FrontierProps) -> Html 
             </ul>
         </>
     };
-    ui::card("Series against maps", html! { <small>{"Click a point to use its layout"}</small> }, body)
+    ui::card(TITLE, html! { <small>{"Click a point to use its layout"}</small> }, body)
 }
 
 /// Each kind of point has a shape of its own, so colour is never the only sign.

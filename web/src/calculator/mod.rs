@@ -21,11 +21,13 @@ use self::dataset::use_source;
 use self::form::Form;
 use self::outcome::{Outcome, VIEW_KEYS};
 use crate::ToolProps;
+use crate::client::Worker;
 use crate::ui::{self, DropTarget, Tone, words};
 
 #[component]
 pub(crate) fn Calculator(ToolProps { query, on_query, active }: &ToolProps) -> Html {
     let source = use_source(query, on_query);
+    let scheduler = use_memo((), |()| Worker::start("scheduler", Callback::noop()).ok());
     let known = source.arrays_behind(query);
     let planned = use_memo((query.only(|key| !VIEW_KEYS.contains(&key)), known.clone()), |(query, known)| {
         Outcome::new(query, known.as_ref().map(|known| &known.arrays[..])).map(Rc::new)
@@ -47,12 +49,14 @@ pub(crate) fn Calculator(ToolProps { query, on_query, active }: &ToolProps) -> H
                 {layout::card(&outcome, &form, known.is_some())}
                 <div class="pair">
                     <array_picture::ArrayPicture outcome={&outcome} {lit} on_lit={form.setter("lit")} />
-                    <frontier::FrontierPlot outcome={&outcome} on_pick={form.change(frontier::picked)} />
+                    <frontier::FrontierPlot outcome={&outcome} scheduler={(*scheduler).clone()}
+                        on_pick={form.change(frontier::picked)} />
                 </div>
                 <reads::ReadTable outcome={&outcome} />
                 <div class="pair">
                     <reads::AdviceList outcome={&outcome} />
-                    <needs::NeedsCard outcome={&outcome} reader={files.map(|it| it.reader.clone())} form={form.clone()} />
+                    <needs::NeedsCard outcome={&outcome} scheduler={(*scheduler).clone()}
+                        reader={files.map(|it| it.reader.clone())} form={form.clone()} />
                 </div>
                 if !stale {
                     <export::Export outcome={&outcome} files={files.map(|it| it.names.clone())} form={form.clone()} />

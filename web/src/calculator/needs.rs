@@ -16,19 +16,18 @@ pub struct NeedsProps {
     pub outcome: Rc<Outcome>,
     /// The worker that holds the files, if the plan is for files.
     pub reader: Option<Worker>,
+    pub scheduler: Option<Worker>,
     pub form: Form,
 }
 
 #[component]
-pub fn NeedsCard(NeedsProps { outcome, reader, form }: &NeedsProps) -> Html {
-    let scheduler = use_memo((), |()| Worker::start("scheduler", Callback::noop()).ok());
+pub fn NeedsCard(NeedsProps { outcome, reader, scheduler, form }: &NeedsProps) -> Html {
     let request = if reader.is_some() {
         Request::CubeNeeds(outcome.layouts.clone(), outcome.machine)
     } else {
         Request::ArrayNeeds(outcome.array.clone(), outcome.shown().planned.layout.clone(), outcome.machine)
     };
-    let answer =
-        use_answer::<Needs>(reader.as_ref().or(scheduler.as_ref().as_ref()).map(|worker| (worker, request.clone())));
+    let answer = use_answer::<Needs>(reader.as_ref().or(scheduler.as_ref()).map(|worker| (worker, request.clone())));
     let is_busy = answer.as_ref().is_none_or(|answer| answer.0 != request);
     let figures = match answer.as_ref().map(|answer| &answer.1) {
         None => ui::facts(vec![("Passes", "…".to_owned(), String::new())]),

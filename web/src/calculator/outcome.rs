@@ -4,7 +4,7 @@ use std::fmt::Display;
 
 use zarrplan_core::explore::Machine;
 use zarrplan_core::grid::Layout;
-use zarrplan_core::plan::{self, Array, Frontier, PlanError, Report, VariableReport};
+use zarrplan_core::plan::{self, Array, PlanError, Report, VariableReport};
 use zarrplan_core::recipe::{FLAGS, FlagGroup, Recipe};
 use zarrplan_core::size::ByteSize;
 
@@ -59,7 +59,6 @@ pub struct Outcome {
     /// The layouts of all arrays that were planned with it.
     pub layouts: Vec<Layout>,
     pub report: Report,
-    pub frontier: Option<Frontier>,
 }
 
 /// An outcome is made once for each state, so comparing addresses spares comparing its contents at every keystroke.
@@ -82,10 +81,8 @@ impl Outcome {
         }
         let Some(array) = arrays.get(at).filter(|_| faults.0.is_empty()) else { return Err(faults) };
         let planned = plan::plan(arrays, &recipe).and_then(|plan| {
-            let layout = &plan.layouts[at];
             Ok(Self {
                 report: Report::new(arrays, &recipe, &plan)?,
-                frontier: plan::frontier(array, &recipe, layout)?,
                 array: array.clone(),
                 layouts: plan.layouts,
                 recipe,

@@ -20,7 +20,7 @@ use zarrplan_core::scan::{self, Kind};
 use zarrplan_core::source::{Open, ReadAt};
 
 use super::blob::BlobSource;
-use super::{Held, Reply, Reporter, json, unexpected};
+use super::{Held, Reply, Reporter, json, recipe, unexpected};
 use crate::browser::Given;
 use crate::protocol::{Finding, Joined, Request, Tone};
 
@@ -70,11 +70,7 @@ impl Scanned {
 
     pub fn answer(&mut self, request: Request) -> Reply {
         match (request, &self.cube) {
-            (Request::Join(flags), _) => {
-                let mut recipe = Recipe::default();
-                flags.iter().try_for_each(|(flag, value)| recipe.set(flag, value))?;
-                json(&self.join(&recipe))
-            }
+            (Request::Join(flags), _) => json(&self.join(&recipe(&flags)?)),
             (Request::CubeNeeds(layouts, machine), Some(cube)) if fits(cube, &layouts) => {
                 json(&Needs::of_cube(cube, &layouts, machine)?)
             }

@@ -11,9 +11,11 @@ use serde::Serialize;
 use wasm_bindgen::prelude::*;
 use web_sys::DedicatedWorkerGlobalScope;
 use zarrplan_core::explore::Needs;
+use zarrplan_core::plan::frontier;
+use zarrplan_core::recipe::{Recipe, RecipeError};
 
 use crate::browser::Given;
-use crate::protocol::{Progress, Request, reply};
+use crate::protocol::{Flags, Progress, Request, reply};
 
 /// Milliseconds between reports of progress.
 const REPORT_EVERY: f64 = 60.0;
@@ -61,8 +63,14 @@ pub fn read(id: u32, request: &str, blobs: &Array, paths: &Array) {
 pub fn schedule(id: u32, request: &str) {
     answer(id, request, |request| match request {
         Request::ArrayNeeds(array, layout, machine) => json(&Needs::of_array(&array, &layout, machine)?),
+        Request::Frontier(array, layout, flags) => json(&frontier(&array, &recipe(&flags)?, &layout)?),
         _ => unexpected(),
     });
+}
+
+fn recipe(flags: &Flags) -> Result<Recipe, RecipeError> {
+    let mut recipe = Recipe::default();
+    flags.iter().try_for_each(|(flag, value)| recipe.set(flag, value)).map(|()| recipe)
 }
 
 fn answer(id: u32, request: &str, work: impl FnOnce(Request) -> Reply) {
