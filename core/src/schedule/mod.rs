@@ -90,6 +90,8 @@ pub struct Schedule {
     pub requests: usize,
     /// The most bytes that loads may hold at once: what they need, and room to work ahead.
     pub window: u64,
+    /// The most bytes that a thread fetches or encodes at once.
+    pub transfer_bytes: u64,
     /// The most bytes in use, `window` included.
     pub memory: u64,
     /// The most decoded bytes in spill at once. Compressed, they take less.
@@ -152,7 +154,8 @@ impl Schedule {
     /// A schedule with exactly the threads of `limits`, or the job that does not fit.
     fn within(datasets: &[Dataset], jobs: &[Job<'_>], limits: Limits) -> Result<Self, usize> {
         let Limits { threads, requests, .. } = limits;
-        let mut schedule = Self { passes: Vec::new(), threads, requests, window: 0, memory: 0, spill_bytes: 0 };
+        let mut schedule =
+            Self { passes: Vec::new(), threads, requests, window: 0, transfer_bytes: 0, memory: 0, spill_bytes: 0 };
         let mut needs = Needs::default();
         let pieces: Vec<Pieces> = jobs.iter().map(|job| Pieces::of_sources(datasets, job, limits.remote)).collect();
         // Every pass's index is held throughout, so room is set aside for those of the jobs to come.
@@ -185,7 +188,13 @@ impl Schedule {
         let needed = needs.total(limits);
         let ahead = (2 * (threads + requests) as u64).saturating_mul(needs.largest_load);
         let ahead = ahead.min(limits.memory.saturating_sub(needed));
-        Ok(Self { window: needs.loads + ahead, memory: needed + ahead, spill_bytes: needs.spill, ..schedule })
+        Ok(Self {
+            window: needs.loads + ahead,
+            transfer_bytes: needs.transfer(),
+            memory: needed + ahead,
+            spill_bytes: needs.spill,
+            ..schedule
+        })
     }
 
     fn push(&mut self, mut pass: Pass) {
@@ -247,15 +256,18 @@ impl Needs {
         }
     }
 
+    /// A worker's one buffer holds what it fetched or what it encoded, which may be a little over a chunk.
+    fn transfer(&self) -> u64 {
+        self.stored.max(self.chunk.saturating_add(self.chunk / 64 + (256 << 10)))
+    }
+
     fn total(&self, limits: Limits) -> u64 {
         let (threads, workers) = (limits.threads as u64, (limits.threads + limits.requests) as u64);
-        // A worker's one buffer holds what it fetched or what it encoded, which may be a little over a chunk.
-        let transfer = self.stored.max(self.chunk.saturating_add(self.chunk / 64));
         [
             self.index,
             self.loads,
             threads.saturating_mul(THREAD_BYTES.saturating_add(self.decoding).saturating_add(self.chunk)),
-            workers.saturating_mul(transfer),
+            workers.saturating_mul(self.transfer()),
             (SHARD_LEAD as u64 * threads).saturating_mul(self.shard_chunk),
             if limits.spill_in_memory { self.spill } else { 0 },
         ]

@@ -59,6 +59,7 @@ impl DerefMut for Buffer {
 
 /// Hands back to the system what scanning and planning have freed, which glibc would keep resident.
 pub(super) fn release_freed_memory() {
+    crate::inputs::drop_decoder();
     #[cfg(all(target_os = "linux", target_env = "gnu"))]
     // SAFETY: it only returns free pages of the allocator, and may be called from any thread.
     unsafe {

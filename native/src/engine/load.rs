@@ -3,9 +3,9 @@
 use std::io;
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use zarrplan_core::cube::GatherError;
-use zarrplan_core::dataset::ChunkRef;
+use zarrplan_core::dataset::{ChunkRef, Dataset, Format};
 use zarrplan_core::grid::{self, Index};
 use zarrplan_core::read::{Cells, Stored};
 use zarrplan_core::recode::Recode;
@@ -13,7 +13,7 @@ use zarrplan_core::schedule::{Load, MERGED_READ_BYTES, Stage};
 use zarrplan_core::source::{Open, ReadAt};
 
 use super::{Core, Run};
-use crate::storage::{Storage, Tuning};
+use crate::storage::{self, Storage, Tuning};
 
 /// The file that a thread read last. One each keeps any number of inputs within any limit on open files.
 #[derive(Default)]
@@ -37,6 +37,34 @@ struct Wanted {
 }
 
 impl Run<'_> {
+    /// Fails if a file that was read has changed since its scan, as the store could hold parts of both versions.
+    /// A server refuses such reads itself.
+    pub(super) fn check_sources(&self) -> Result<()> {
+        let mut read = vec![false; self.datasets.len()];
+        for pass in self.schedule.passes.iter().filter(|pass| pass.stage != Stage::FromSpill) {
+            let sources = &self.jobs[pass.job].variable.sources;
+            let stored =
+                pass.order.iter().map(|piece| &sources[piece.source as usize]).filter(|it| it.computed.is_none());
+            stored.for_each(|source| read[source.dataset] = true);
+        }
+        let is_file = |dataset: &Dataset| matches!(dataset.format, Format::Classic(_) | Format::Hdf5);
+        let files = self
+            .datasets
+            .iter()
+            .zip(read)
+            .filter(|(dataset, read)| *read && is_file(dataset))
+            .flat_map(|it| &it.0.files);
+        for file in files.filter(|file| file.modified.is_some() && !storage::is_remote(&file.location)) {
+            let now = self.engine.storage.stat(&file.location)?;
+            ensure!(
+                (now.size, now.modified) == (file.size, file.modified),
+                "{} changed while it was being read; run the command again once it is complete",
+                file.location
+            );
+        }
+        Ok(())
+    }
+
     pub(super) fn load(
         &self,
         at: usize,

@@ -29,7 +29,7 @@ use crate::resources::{self, Resources};
 use crate::storage::{self, Storage};
 
 /// Code not yet paged in, the allocator's slack and the metadata to come.
-const RESERVE_BYTES: u64 = 6 * MIB;
+const RESERVE_BYTES: u64 = 9 * MIB;
 
 /// One gathered chunk's place.
 pub struct Chunk<'a> {
@@ -112,6 +112,7 @@ impl Engine<'_> {
         sink: &dyn Sink,
         progress: &AtomicU64,
     ) -> Result<()> {
+        buffers::release_freed_memory();
         let (loads, emits) = schedule.counts();
         let run = Run {
             engine: *self,
@@ -136,7 +137,8 @@ impl Engine<'_> {
             }
             run.work(&dispatcher);
         });
-        dispatcher.outcome()
+        dispatcher.outcome()?;
+        run.check_sources()
     }
 }
 
@@ -204,6 +206,8 @@ impl Run<'_> {
     fn work(&self, dispatcher: &Dispatcher<'_>) {
         // What was fetched, or what was encoded.
         let mut transfer = Vec::new();
+        // Growing by steps would leave the smaller copies resident. If this fails, so will the steps, with a reason.
+        _ = transfer.try_reserve_exact(self.schedule.transfer_bytes as usize);
         let mut files = load::Files::default();
         dispatcher.serve(|task| match task {
             Task::Load { pass, load, buffer } => self.load(pass, load, buffer, &mut files, &mut transfer),

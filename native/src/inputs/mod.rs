@@ -187,3 +187,8 @@ fn with_decoder<T>(work: impl FnOnce(&mut Decoder) -> T) -> T {
     thread_local!(static DECODER: RefCell<Decoder> = RefCell::new(decoder()));
     DECODER.with_borrow_mut(work)
 }
+
+/// Frees the buffers of this thread's decoder, which are as large as the largest chunk that it has met.
+pub fn drop_decoder() {
+    with_decoder(|own| *own = decoder());
+}

@@ -2,8 +2,6 @@
 
 use std::fs::{self, File, Metadata, TryLockError};
 use std::io::{self, ErrorKind, Write};
-#[cfg(target_os = "linux")]
-use std::os::fd::AsRawFd;
 use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -12,11 +10,9 @@ use tempfile::TempPath;
 use zarrplan_core::dataset::SourceFile;
 use zarrplan_core::source::ReadAt;
 
+use super::flush::{self, sync_file_system};
 use super::store::{Backend, present};
 use super::{Entry, Found, Lock, ObjectWriter, explain};
-
-/// Objects from this size on start their way to the disk at once. Smaller ones go faster in one batch at the flush.
-const WRITEBACK_BYTES: u64 = 128 << 10;
 
 struct OpenFile {
     file: File,
@@ -228,6 +224,7 @@ impl Lock for File {
 
 struct FileWriter {
     file: File,
+    /// The bytes of the last write.
     written: u64,
     /// Removes the file when dropped.
     unfinished: TempPath,
@@ -237,7 +234,9 @@ struct FileWriter {
 
 impl Write for FileWriter {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.file.write(bytes).inspect(|count| self.written += *count as u64)
+        // What went before is not the object's last write, so `finish` would hand it over late.
+        flush::ahead(&self.file, std::mem::take(&mut self.written));
+        self.file.write(bytes).inspect(|count| self.written = *count as u64)
     }
 
     fn flush(&mut self) -> io::Result<()> {
@@ -252,32 +251,8 @@ impl ObjectWriter for FileWriter {
             self.file.sync_data()?;
             return Ok(self.unfinished.persist(target)?);
         }
-        if self.written >= WRITEBACK_BYTES {
-            start_writeback(&self.file);
-        }
+        flush::ahead(&self.file, self.written);
         self.unfinished.keep()?;
         Ok(())
     }
-}
-
-#[cfg(target_os = "linux")]
-fn start_writeback(file: &File) {
-    // SAFETY: the descriptor is open. This is only a hint, so its result does not matter.
-    unsafe { libc::sync_file_range(file.as_raw_fd(), 0, 0, libc::SYNC_FILE_RANGE_WRITE) };
-}
-
-#[cfg(not(target_os = "linux"))]
-fn start_writeback(_file: &File) {}
-
-#[cfg(target_os = "linux")]
-fn sync_file_system(root: &File) -> io::Result<()> {
-    // SAFETY: the descriptor is open.
-    if unsafe { libc::syncfs(root.as_raw_fd()) } == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
-}
-
-#[cfg(not(target_os = "linux"))]
-fn sync_file_system(root: &File) -> io::Result<()> {
-    // SAFETY: it takes no arguments.
-    unsafe { libc::sync() };
-    root.sync_all()
 }

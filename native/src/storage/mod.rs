@@ -7,6 +7,7 @@
 //! configured, whatever the bucket, and a web server gets only what its own URL carried.
 
 mod concurrent;
+mod flush;
 mod local;
 mod location;
 mod matching;
