@@ -37,7 +37,9 @@ class Bucket:
 
     def contents(self, prefix):
         root = f"{self.name}/{prefix}/"
-        return {path.removeprefix(root): self.files.cat_file(path) for path in self.files.find(root)}
+        # s3s-fs lists empty folders too.
+        paths = [path for path, info in self.files.find(root, detail=True).items() if info["size"]]
+        return {path.removeprefix(root): self.files.cat_file(path) for path in paths}
 
 
 @pytest.fixture(scope="module")

@@ -127,7 +127,15 @@ impl Object for (Arc<Bucket>, Path) {
         }
         let options = GetOptions::new().with_range(Some(offset..offset + buffer.len() as u64));
         let fetched = bucket.retrier.run(async || {
-            let result = bucket.client.get_opts(path, options.clone()).await.map_err(bucket_error)?;
+            let result = match bucket.client.get_opts(path, options.clone()).await.map_err(bucket_error) {
+                // Some servers on top of a file system answer 500, not 404, when asked for a folder.
+                Err(error) if error.kind() == request::TRANSIENT && offset == 0 => {
+                    let below = bucket.client.list(Some(path)).try_next().await.ok().flatten();
+                    let is_folder = below.is_some_and(|meta| meta.location != *path);
+                    return Err(if is_folder { io::Error::new(ErrorKind::NotFound, "it is a folder") } else { error });
+                }
+                other => other?,
+            };
             let (version, len) = (version(&result.meta), result.range.end - result.range.start);
             request::read_body(result.into_stream().map_err(bucket_error), 0, &mut buffer[..len as usize]).await?;
             Ok(version)
