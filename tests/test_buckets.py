@@ -37,8 +37,8 @@ class Bucket:
 
     def contents(self, prefix):
         root = f"{self.name}/{prefix}/"
-        # s3s-fs lists empty folders too.
-        paths = [path for path, info in self.files.find(root, detail=True).items() if info["size"]]
+        # `find` sends an empty delimiter, to which s3s-fs answers with no objects.
+        paths = [f"{folder}/{name}" for folder, _, names in self.files.walk(root) for name in names]
         return {path.removeprefix(root): self.files.cat_file(path) for path in paths}
 
 

@@ -36,7 +36,9 @@ struct Version {
 
 impl Version {
     fn is_same(&self, other: &Self) -> bool {
-        self.size == other.size && self.etag == other.etag && (self.etag.is_some() || self.modified == other.modified)
+        // Some servers leave the tag out of their listings.
+        let same_tag = self.etag.as_ref().zip(other.etag.as_ref()).map(|(ours, theirs)| ours == theirs);
+        self.size == other.size && same_tag.unwrap_or(self.modified == other.modified)
     }
 }
 
