@@ -94,7 +94,9 @@ def test_the_archive_is_scanned_once_and_no_signature_is_stored(archive, one_pro
 
 @pytest.mark.parametrize("source", ["store.zarr", "refs.json"])
 def test_stores_and_manifests_are_inputs_from_any_folder(archive, one_process, source):
-    zarrplan(*(("convert", "--chunking", "time:1,lat:-1,lon:-1") if "zarr" in source else ("manifest",)), archive, source)
+    zarrplan(
+        *(("convert", "--chunking", "time:1,lat:-1,lon:-1") if "zarr" in source else ("manifest",)), archive, source
+    )
     part(0, 4, source, *SERIES, "--only", "plan")
     for number in range(4):
         part(number, 4, Path(source).resolve(), *SERIES, out=OUT.resolve(), cwd="/")
@@ -146,7 +148,10 @@ def test_scratch_is_checked_made_again_if_purged_and_freed(archive, one_process)
     assert part(2, 4, *args, "--only", "spill")["objects"] == 0
     assert zarrplan_json("status", OUT)["parts"]["spill_pending"] == [0, 1, 3]
     (cells,) = Path("shared").glob("*/*")
-    cells.write_bytes(bytes(byte ^ (at % 999 == 99) for at, byte in enumerate(cells.read_bytes()[:-2000])) + cells.read_bytes()[-2000:])
+    cells.write_bytes(
+        bytes(byte ^ (at % 999 == 99) for at, byte in enumerate(cells.read_bytes()[:-2000]))
+        + cells.read_bytes()[-2000:]
+    )
     refused("convert", *args, "-o", OUT, "--part", "0/4", naming=[cells.name, "corrupt"])
     shutil.rmtree("shared")
     at_once(range(4), 4, *args)
@@ -155,11 +160,15 @@ def test_scratch_is_checked_made_again_if_purged_and_freed(archive, one_process)
     assert os.listdir("shared") == ["mine.txt"]
 
 
-@pytest.mark.parametrize(("flags", "sign"), [(MAPS, "v/c/*/*/*"), (SERIES, ".zarrplan/scratch/.*"), (SERIES, "v/c/*/*/*")])
+@pytest.mark.parametrize(
+    ("flags", "sign"), [(MAPS, "v/c/*/*/*"), (SERIES, ".zarrplan/scratch/.*"), (SERIES, "v/c/*/*/*")]
+)
 def test_a_killed_part_runs_again(archive, one_process, flags, sign):
     args = (archive, *flags, "--compression", "zstd:15")
     part(0, 3, *args, "--only", "plan")
-    with paused_when(lambda: any(OUT.glob(sign)), "convert", *args, "-o", OUT, "--part", "1/3", "--threads", "1") as run:
+    with paused_when(
+        lambda: any(OUT.glob(sign)), "convert", *args, "-o", OUT, "--part", "1/3", "--threads", "1"
+    ) as run:
         refused("convert", *args, "-o", OUT, naming=["part 1 is writing"])
         refused("convert", *args, "-o", OUT, "--part", "0/5", "--only", "plan", naming=["part 1 is writing"])
         assert let_finish(run, signal.SIGKILL)[0] == -signal.SIGKILL
@@ -201,7 +210,7 @@ def test_parts_write_and_replace_a_store_in_a_bucket(archive, one_process, tmp_p
             refused("finish", out, *reach, env=CREDENTIALS, naming=["part 3 of 4"])
             part(3, 4, archive, *flags, "--overwrite", *reach, out=out, env=CREDENTIALS)
             zarrplan("finish", out, *reach, env=CREDENTIALS)
-            found = {path.removeprefix("bucket/out.zarr/"): data for path, data in files.cat(out, recursive=True).items()}
+            found = {path.removeprefix("bucket/out.zarr/"): files.cat_file(path) for path in files.find(out)}
             assert found == one_process(archive, *flags)
 
 

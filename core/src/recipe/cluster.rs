@@ -24,7 +24,6 @@ pub struct Cluster {
     /// The account or project to charge.
     pub account: Option<String>,
     /// The queue, which Slurm calls a partition.
-    #[serde(alias = "partition")]
     pub queue: Option<String>,
     /// Each job's time limit as `HH:MM:SS`. By default it follows from the job's bytes.
     pub time: Option<String>,

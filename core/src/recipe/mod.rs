@@ -108,6 +108,7 @@ pub struct Recipe {
 
     /// The site profile, for `zarrplan submit`.
     #[serde(deserialize_with = "text::or_default")]
+    #[schemars(with = "Option<Cluster>")]
     pub cluster: Cluster,
 
     /// zarrio's search for missing values after writing. It is noted and has no effect.

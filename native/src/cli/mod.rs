@@ -19,6 +19,7 @@ pub mod recipe_flags;
 mod resources;
 mod serve;
 mod status;
+mod submit;
 mod template;
 mod verify;
 
@@ -49,6 +50,8 @@ enum Command {
     Status(status::Args),
     /// Publish a store once all its parts are done
     Finish(finish::Args),
+    /// Convert in parts, as a chain of Slurm or PBS jobs
+    Submit(Box<submit::Args>),
     /// Compare a store with its inputs: every value, mask and coordinate
     Verify(verify::Args),
     /// Choose chunks for some inputs or for --dims, and show what reads will cost
@@ -88,6 +91,7 @@ fn run(command: Command) -> anyhow::Result<()> {
         Command::CreateTemplate(args) => template::run(*args),
         Command::WriteRegion(args) => append::write_region(*args),
         Command::Status(args) => status::run(args),
+        Command::Submit(args) => submit::run(*args),
         Command::Finish(args) => finish::run(args),
         Command::Verify(args) => verify::run(args),
         Command::Plan(args) => plan::run(args),

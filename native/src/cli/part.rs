@@ -20,7 +20,7 @@ use crate::{resources, storage};
 #[command(next_help_heading = "Parts")]
 pub struct PartFlags {
     /// Write only part K of N, counting from 0. `zarrplan finish` then publishes the store
-    #[arg(long, value_name = "K/N")]
+    #[arg(long, value_name = "K/N", conflicts_with = "verify")]
     pub part: Option<Part>,
     /// Stop after one step, so that no later job has to wait for it
     #[arg(long, value_name = "STEP", requires = "part", conflicts_with = "dry_run")]

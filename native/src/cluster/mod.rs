@@ -4,10 +4,12 @@
 //! own objects and keeps a journal of its own, and [`finish`] publishes. A process waits only for a lock that a live
 //! process holds, so parts may run in any order, together or one after another.
 
+mod chain;
 mod forecast;
 mod part;
 mod plan;
 mod scratch;
+mod script;
 mod snapshot;
 mod standing;
 
@@ -17,9 +19,11 @@ use std::str::FromStr;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+pub use chain::{chain, part_resources};
 pub use forecast::Forecast;
 pub use part::{Done, Worker};
 pub use plan::{SharedPlan, retire};
+pub use script::{Site, Step};
 pub use standing::{Standing, finish, numbers};
 use zarrplan_core::recipe::Recipe;
 

@@ -1,0 +1,153 @@
+//! `zarrplan submit`: its flags, and what it prints.
+
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::{env, fs};
+
+use anyhow::{Context, Result};
+use clap::builder::{NonEmptyStringValueParser, PossibleValuesParser, RangedU64ValueParser, TypedValueParser};
+use serde_json::json;
+use zarrplan_core::recipe::{Cluster, Scheduler, shell_quote};
+use zarrplan_core::size::ByteSize;
+
+use super::convert::merge;
+use super::ends::Ends;
+use super::recipe_flags::RecipeFlags;
+use super::{Usage, part};
+use crate::cluster::{self, Forecast, MOST_PARTS, Order, Site, Step};
+use crate::engine::Engine;
+use crate::output::Output;
+use crate::resources::ResourceFlags;
+use crate::storage::{self, Storage, StorageFlags};
+
+const EXAMPLES: &str = "\
+Examples:
+  zarrplan submit --scheduler slurm --parts 64 --account ab12 era5/ era5.zarr
+  zarrplan submit --parts 200 --config site.yaml 'cmip/**/*.nc' series.zarr --access-pattern temporal --dry-run
+
+--threads, --memory and --temp-dir are those of each job. By default a job has up to 4 threads, and the memory
+that its schedule needs. If a chain fails, submit it again: finished work is kept.";
+
+#[derive(clap::Args)]
+#[command(override_usage = "zarrplan submit [OPTIONS] --parts <N> <INPUT>... <STORE>", after_help = EXAMPLES)]
+pub struct Args {
+    #[command(flatten)]
+    ends: Ends,
+    /// How many tasks the job array has
+    #[arg(long, value_name = "N", value_parser = RangedU64ValueParser::<usize>::new().range(1..=MOST_PARTS as u64))]
+    parts: usize,
+    /// The batch system. This flag and the next three outrank the recipe's `cluster` section
+    #[arg(long, value_parser = PossibleValuesParser::new(["slurm", "pbs"]).map(|it| if it == "pbs" { Scheduler::Pbs } else { Scheduler::Slurm }))]
+    scheduler: Option<Scheduler>,
+    /// The account or project to charge
+    #[arg(long, value_name = "NAME")]
+    account: Option<String>,
+    /// The queue or partition
+    #[arg(long, value_name = "NAME", alias = "partition")]
+    queue: Option<String>,
+    /// Each job's time limit [default: from its bytes]
+    #[arg(long, value_name = "HH:MM:SS")]
+    time: Option<String>,
+    /// Space that all parts share, for a transposition's two stages [default: inside the unfinished store]
+    #[arg(long, value_name = "DIR", value_parser = NonEmptyStringValueParser::new())]
+    scratch: Option<String>,
+    /// Where the scripts and their logs go [default: a new folder, zarrplan-jobs-*]
+    #[arg(long, value_name = "DIR")]
+    jobs_dir: Option<PathBuf>,
+    /// Replace an existing Zarr store, once the new one is complete
+    #[arg(long)]
+    overwrite: bool,
+    /// Print the scripts, and write and submit nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// Print the result as JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    recipe: RecipeFlags,
+    #[command(flatten)]
+    resources: ResourceFlags,
+    #[command(flatten)]
+    storage: StorageFlags,
+}
+
+pub fn run(args: Args) -> Result<()> {
+    let ((inputs, request), recipe) = (args.ends.split(args.overwrite)?, args.recipe.recipe()?);
+    let flags = Cluster {
+        scheduler: args.scheduler,
+        account: args.account,
+        queue: args.queue,
+        time: args.time,
+        ..Cluster::default()
+    };
+    let site = Site::new(flags.or(recipe.cluster.clone())).map_err(|error| Usage(error.to_string()))?;
+    let (storage, resources) = (Storage::new(&args.storage), cluster::part_resources(&args.resources)?);
+    let (engine, scratch) = (Engine { storage: &storage, resources: &resources }, args.scratch.as_deref());
+    let order = Order { engine, inputs, recipe: &recipe, request: &request, count: args.parts, scratch, quiet: false };
+
+    let output = Output::check(&storage, &request)?;
+    let (forecast, store) = (Forecast::new(order, &output, true)?, output.place.root());
+    forecast.conversion.cube.notes.iter().try_for_each(|note| order.note(note))?;
+    let steps = cluster::chain(order, &forecast, &args.resources, &args.storage)?;
+    let here = env::current_dir()?;
+    let here = here.to_str().context("the name of this folder is not UTF-8; submit from another")?;
+    let scripts: Vec<String> = steps.iter().map(|step| site.script(step, here)).collect();
+
+    let verb = if args.dry_run { "Would submit" } else { "Submitted" };
+    let (mut report, mut lines) = part::summary(&forecast, format!("{verb} {store}"));
+    let (folder, ids) = if args.dry_run {
+        (None, Vec::new())
+    } else {
+        let folder = make_folder(args.jobs_dir.as_deref())?;
+        let ids = submit(&site, &folder, &steps, &scripts)?;
+        (Some(folder), ids)
+    };
+    if args.json {
+        let job = |(at, step): (usize, &Step)| {
+            json!({"name": step.name, "id": ids.get(at), "tasks": step.parts.unwrap_or(1), "threads": step.threads,
+                   "memory_bytes": step.memory, "time": site.time(step), "script": scripts[at]})
+        };
+        let (jobs, folder) =
+            (Vec::from_iter(steps.iter().enumerate().map(job)), folder.map(|it| it.display().to_string()));
+        merge(&mut report, json!({"store": store, "parts": args.parts, "jobs_dir": folder, "jobs": jobs}));
+        writeln!(io::stdout(), "{report:#}")?;
+    } else if let Some(folder) = folder {
+        lines.extend(steps.iter().zip(&ids).map(|(step, id)| {
+            let (tasks, memory) = (step.parts.unwrap_or(1), ByteSize(step.memory));
+            format!("  {:8} job {id}: {tasks} × {} threads, {memory}, {}", step.name, step.threads, site.time(step))
+        }));
+        lines.push(format!("Scripts and logs: {}\nProgress: zarrplan status {}", folder.display(), shell_quote(store)));
+        writeln!(io::stdout(), "{}", lines.join("\n"))?;
+    } else {
+        writeln!(io::stderr(), "{}", lines.join("\n"))?;
+        for (step, script) in steps.iter().zip(&scripts) {
+            writeln!(io::stdout(), "# ==> {}.sh <==\n{script}", step.name)?;
+        }
+    }
+    Ok(())
+}
+
+fn make_folder(named: Option<&Path>) -> Result<PathBuf> {
+    let made = match named {
+        Some(folder) => fs::create_dir_all(folder).and_then(|()| std::path::absolute(folder)),
+        None => tempfile::Builder::new().prefix("zarrplan-jobs-").tempdir_in(env::current_dir()?).map(|it| it.keep()),
+    };
+    Ok(made.map_err(|cause| storage::explain("make", "the folder for the scripts", cause))?)
+}
+
+/// Writes every script before it submits the first, and gives the jobs' ids.
+fn submit(site: &Site, folder: &Path, steps: &[Step], scripts: &[String]) -> Result<Vec<String>> {
+    let names: Vec<String> = steps.iter().map(|step| format!("{}.sh", step.name)).collect();
+    for (path, script) in names.iter().map(|name| folder.join(name)).zip(scripts) {
+        fs::write(&path, script).map_err(|cause| storage::explain("write", path.display(), cause))?;
+    }
+    let mut ids = Vec::new();
+    for name in &names {
+        let id = site.submit(folder, name, &ids).with_context(|| match &ids[..] {
+            [] => "nothing was submitted".to_owned(),
+            ids => format!("only the start of the chain is in the queue ({})", ids.join(", ")),
+        })?;
+        ids.push(id);
+    }
+    Ok(ids)
+}
