@@ -101,11 +101,17 @@ impl<'a> Meeting<'a> {
         Ok(places)
     }
 
-    /// A note, if the new step at `index` is further from the last old one than those are from one another.
-    pub fn gap_before(&self, index: usize) -> Option<String> {
-        let mut steps = self.keys.variants[self.variant(0)].clone();
-        steps.push(self.keys.variants[self.variant(1)][index]);
-        steps.drain(..steps.len().saturating_sub(5));
+    /// A note on the gaps among the last few old steps and the new ones that these `places` put after them.
+    pub fn gap_note(&self, places: &[Place]) -> Option<String> {
+        let [old, new] = [0, 1].map(|side| &self.keys.variants[self.variant(side)]);
+        let added = new.iter().zip(places).filter(|it| matches!(it.1, Place::After(_))).map(|it| *it.0);
+        let mut steps: Vec<_> = old[old.len().saturating_sub(1)..].iter().copied().chain(added).collect();
+        steps.sort_by(|a, b| a.order(b));
+        // The old steps give the usual distance, if they are regular enough to have no gap of their own.
+        let tail = Placement { len: 0, of: Vec::new(), steps: old[old.len().saturating_sub(4)..].to_vec() };
+        if tail.gap_note(&self.keys).is_none() {
+            steps.splice(..tail.steps.len().min(1), tail.steps);
+        }
         Placement { len: 0, of: Vec::new(), steps }.gap_note(&self.keys)
     }
 

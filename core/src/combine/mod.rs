@@ -142,7 +142,7 @@ pub fn combine(mut datasets: Vec<Dataset>, options: &Options, contents: &dyn Con
 }
 
 /// The readers' notes, each once however many files it is true of.
-fn input_notes(datasets: &[Dataset]) -> Vec<String> {
+pub fn input_notes(datasets: &[Dataset]) -> Vec<String> {
     let mut notes: IndexMap<&str, (&str, usize)> = IndexMap::new();
     for dataset in datasets {
         dataset.notes.iter().for_each(|note| notes.entry(note).or_insert((&dataset.name, 0)).1 += 1);

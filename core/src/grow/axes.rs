@@ -229,8 +229,7 @@ impl<'a> Axes<'a> {
         };
         let positions: Vec<Option<u64>> = places.iter().enumerate().map(position).collect::<Result<_, _>>()?;
         let after = positions.iter().flatten().map(|at| at + 1).fold(before, u64::max);
-        let first_new = places.iter().position(|place| *place == Place::After(0)).filter(|_| is_time);
-        let gap = first_new.and_then(|index| meeting.gap_before(index));
+        let gap = meeting.gap_note(&places).filter(|_| is_time && after > before);
         let growth = Growth { before, after, ordered_by: Some(keys.path.to_string()), gap };
         Ok(Mapping { len: places.len() as u64, runs: combine::runs(&positions), growth: Some(growth) })
     }

@@ -10,7 +10,10 @@ use crate::read::ReadError;
 #[derive(Debug, thiserror::Error)]
 #[expect(missing_docs, reason = "each message is its own description")]
 pub enum GrowError {
-    #[error("{store} has no time coordinate; name the dimension to write along with --append-dim ({dims})")]
+    #[error(
+        "{store} has no time dimension; name the one to write along with --append-dim ({dims}) or, if its time is a \
+         scalar, convert it again with --concat-dim time"
+    )]
     NoTime { store: String, dims: String },
     #[error("{store} has no dimension `{dim}`; {hint}")]
     NoDimension { store: String, dim: String, hint: String },
@@ -47,7 +50,7 @@ pub enum GrowError {
     Inexact { file: String, store: String, variable: String, instant: String, form: String },
     #[error(
         "`{variable}` is {} in {file}, and would lose precision as {store} has it ({}); convert the archive again \
-         with --unpack or --expect, so that the store can take any packing, or accept the loss with --round",
+         with this file in it, and with --unpack so that the store takes any packing; or accept the loss with --round",
         forms[1], forms[0]
     )]
     Coarser { file: String, store: String, variable: String, forms: [String; 2] },

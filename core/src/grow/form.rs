@@ -92,6 +92,8 @@ pub(super) fn recoded(
 /// Whether values would be rounded on their way to `to`. Plain integers never are: there, recoding fails instead.
 fn is_coarser(to: &Packing, from: &Packing) -> bool {
     match to.dtype.is_float() {
+        // Whatever its range, a later file's packing must fit a store that was made to grow.
+        true if !from.dtype.is_float() && from.dtype.size() <= 2 => false,
         true => to.dtype.size() < from.unpacked_type().size(),
         false if from.is_scaled() || to.is_scaled() => {
             // JSON and NetCDF may hold one factor with different numbers of digits.

@@ -118,9 +118,11 @@ fn run(args: &Shared, mode: Mode, recheck: bool) -> Result<()> {
     }
     for change in &report.stores {
         writeln!(io::stdout(), "{}", summary(change, args.dry_run))?;
-        if change.objects > 0 {
-            let time = if args.dry_run { String::new() } else { format!(", in {seconds:.2} s") };
-            writeln!(io::stdout(), "  {}{time}", cost(change))?;
+        let (bytes, objects) = (ByteSize(change.bytes), counted(change.objects, "object"));
+        match change.objects {
+            0 => {}
+            _ if args.dry_run => writeln!(io::stdout(), "  {}", cost(change))?,
+            _ => writeln!(io::stdout(), "  {bytes} to {objects} in {seconds:.2} s")?,
         }
     }
     if report.known_inputs > 0 {
@@ -154,7 +156,7 @@ fn summary(change: &Change, dry_run: bool) -> String {
 fn cost(change: &Change) -> String {
     let new = format!("{} of new data in {}", ByteSize(change.bytes), counted(change.objects, "object"));
     match change.rewritten_objects {
-        0 => format!("{new}, rewriting nothing that is kept"),
+        0 => format!("{new}, rewriting no old data"),
         count => format!("{new}, rewriting {count} of them ({} as stored)", ByteSize(change.rewritten_bytes)),
     }
 }
@@ -171,7 +173,7 @@ impl Watch for Terminal {
     }
 
     fn announce(&self, changes: &[Change]) -> Result<()> {
-        for change in changes.iter().filter(|change| change.rewritten_objects > 0 && !self.quiet) {
+        for change in changes.iter().filter(|change| change.objects > 0 && !self.quiet) {
             writeln!(io::stderr(), "note: {} gets {}", change.store, cost(change))?;
         }
         Ok(())

@@ -29,7 +29,13 @@ pub(super) struct StoreLock(Store, Box<dyn Lock>);
 
 impl StoreLock {
     pub fn take(store: &Store) -> Result<Self> {
-        Ok(Self(store.clone(), store.lock(LOCK, false)?))
+        let lock = Self(store.clone(), store.lock(LOCK, false)?);
+        if store.local_path().is_some() {
+            // A run that was killed while it replaced the root's metadata has left the new copy.
+            let is_left = |name: &&String| name.starts_with(WORK_FOLDER) && name.ends_with(".tmp");
+            store.children("")?.iter().filter(is_left).try_for_each(|name| store.delete(name))?;
+        }
+        Ok(lock)
     }
 
     pub fn check(&self) -> Result<()> {

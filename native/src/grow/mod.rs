@@ -117,17 +117,15 @@ pub fn run(engine: Engine<'_>, task: &Task<'_>, watch: &dyn Watch) -> Result<Rep
     }
     let mut cube = inputs::join(&locations, &join_options(task, &stores[0]), storage, resources)?;
     refuse_own_inputs(task, &cube.datasets)?;
-    // How the inputs would be stored on their own is beside the point.
-    notes.extend(
-        cube.notes.drain(..).filter(|note| !note.contains(" so it becomes ") && !note.contains(" is stored as ")),
-    );
+    // The other notes tell how the inputs would be stored on their own.
+    notes.extend(combine::input_notes(&cube.datasets));
 
     // A store may be ahead of the others, if an append to all was killed.
     let is_due = |at: &usize| !is_append || task.recheck || !marks.iter().all(|mark| memories[*at].knows(*mark));
     let due: Vec<usize> = (0..stores.len()).filter(is_due).collect();
     let mut parts = fit(engine, task, &cube, &stores, &due, &mut notes)?;
     notes.iter().try_for_each(|note| watch.note(note))?;
-    let mut claims = Vec::new();
+    let (mut claims, mut is_catching) = (Vec::new(), false);
     let mut tally = Tally::new(&stores);
     while !parts.is_empty() {
         let (mut now, later) = phases(task, parts);
@@ -153,7 +151,9 @@ pub fn run(engine: Engine<'_>, task: &Task<'_>, watch: &dyn Watch) -> Result<Rep
             if is_first {
                 watch.announce(&report.stores)?;
             }
-            interrupt::catch()?;
+            if !std::mem::replace(&mut is_catching, true) {
+                interrupt::catch()?;
+            }
             rewrite.run(engine, &cube.datasets, &stores, &claims, watch)?;
             for (at, store) in stores.iter().enumerate() {
                 Written::record(store, &arrays_of(&offered, at))?;

@@ -1,15 +1,15 @@
 //! Writes the objects that new data touches, each from the inputs and from what it held.
 //!
-//! In a folder they are staged, flushed once and then renamed into place: as safe as a flush for each, and a run
-//! that fails changes nothing. A bucket replaces an object in one step anyway.
+//! In a folder they are staged, flushed together and then renamed into place, so a run that fails changes nothing.
+//! A bucket replaces an object in one step anyway.
 
 use std::borrow::Cow;
+use std::collections::HashSet;
 use std::fs;
-use std::io::ErrorKind;
 
 use anyhow::{Context, Result, anyhow};
 use zarrplan_core::cube::CubeVariable;
-use zarrplan_core::dataset::{DataType, Dataset, join_path};
+use zarrplan_core::dataset::{DataType, Dataset, join_path, split_path};
 use zarrplan_core::grid::{self, Layout, Region};
 use zarrplan_core::grow;
 use zarrplan_core::grow::steps::{self, Steps};
@@ -162,28 +162,35 @@ impl Rewrite {
         watch.progress(total, &|progress| engine.run(datasets, &jobs, &self.schedule, &sink, progress))?;
 
         claims.iter().try_for_each(Claim::check)?;
-        let flush = || claims.iter().try_for_each(|claim| stores[claim.position].zarr.store.flush());
-        flush()?;
-        for layer in self.stacks.iter().flat_map(|(_, layers)| layers) {
-            let Some((staging, root)) = staging(layer).zip(stores[layer.store].zarr.store.local_path()) else {
-                continue;
-            };
-            let counts = grid::chunk_counts(&layer.shape, layer.array.layout.object());
-            for number in layer.objects.iter().cloned().flatten() {
-                let key = layer.array.keys.key(&grid::unravel(number, &counts));
-                let (from, to) =
-                    (root.join(join_path(&staging, &key)), root.join(join_path(&layer.array.prefix, &key)));
-                let moved = match fs::rename(&from, &to) {
-                    Err(error) if error.kind() == ErrorKind::NotFound => {
-                        fs::create_dir_all(to.parent().unwrap_or(root)).and_then(|()| fs::rename(&from, &to))
-                    }
-                    moved => moved,
-                };
-                moved.map_err(|cause| storage::explain("write", to.display(), cause))?;
-            }
+        for claim in claims {
+            let layers = self.stacks.iter().flat_map(|(_, layers)| layers).filter(|it| it.store == claim.position);
+            move_into_place(&stores[claim.position], claim, layers)?;
         }
-        Ok(flush()?)
+        Ok(())
     }
+}
+
+/// Flushes the staged objects of a store in a folder, and renames them over the old ones.
+fn move_into_place<'a>(store: &Grown, claim: &Claim, layers: impl Iterator<Item = &'a Layer>) -> Result<()> {
+    let Some(root) = store.zarr.store.local_path() else { return Ok(()) };
+    let (mut staged, mut keys) = (Vec::new(), Vec::new());
+    for Layer { array, shape, objects, .. } in layers {
+        let counts = grid::chunk_counts(shape, array.layout.object());
+        for key in objects.iter().cloned().flatten().map(|number| array.keys.key(&grid::unravel(number, &counts))) {
+            staged.push(join_path(&claim.staging(&array.prefix), &key));
+            keys.push(join_path(&array.prefix, &key));
+        }
+    }
+    store.flush(&staged)?;
+    let mut folders = HashSet::new();
+    for (from, key) in staged.iter().zip(&keys) {
+        let (to, folder) = (root.join(key), split_path(key).0);
+        let made = if folders.contains(folder) { Ok(()) } else { fs::create_dir_all(root.join(folder)) };
+        made.and_then(|()| fs::rename(root.join(from), &to))
+            .map_err(|it| storage::explain("write", to.display(), it))?;
+        folders.extend(key.match_indices('/').map(|(end, _)| &key[..end]));
+    }
+    store.flush(&folders.into_iter().map(str::to_owned).collect::<Vec<_>>())
 }
 
 fn jobs<'a>(variables: &'a [Cow<'_, CubeVariable>], stacks: &[(CubeVariable, Vec<Layer>)]) -> Vec<Job<'a>> {
