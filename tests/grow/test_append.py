@@ -236,8 +236,8 @@ def test_files_whose_time_is_a_scalar():
             f"{time}.nc", {"time": ((), float(time), DAYS), "v": ("x", 100.0 * time + np.arange(2), attrs)}
         )
 
-    begun(file(0), file(1))
-    appended(file(2))
+    begun(file(0), "--concat-dim", "time")
+    appended(file(1))
     appended(file(2), file(3), file(4))
     assert_steps(range(5))
 

@@ -173,7 +173,7 @@ fn join(
         sources,
         values: None,
     };
-    if inputs.datasets.len() > 1 {
+    if inputs.datasets.len() > 1 || axes.joined().any(|axis| axis.is_new) {
         harmonise::refuse_mismatches(inputs, &variable)?;
         overlap::place(inputs, axes, &mut variable, notes)?;
     }

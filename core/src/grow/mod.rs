@@ -94,10 +94,8 @@ pub fn fit(cube: &Cube, request: &Request<'_>, contents: &dyn Contents) -> Resul
             continue;
         }
         let (mut before, mut shape) = (stored.shape.clone(), stored.shape.clone());
-        let mut variable = form::recoded(cube, given, stored, request, contents)?;
-        if let Some(given) = given {
-            variable.segments = axes.segments(given, stored)?;
-        }
+        let segments = given.map_or(Ok(Vec::new()), |given| axes.segments(given, stored))?;
+        let mut variable = CubeVariable { segments, ..form::recoded(cube, given, stored, request, contents)? };
         if let Some(axis) = axis {
             let growth = axes.growth(stored)?;
             (before[axis], shape[axis]) = (growth.before, growth.after);
