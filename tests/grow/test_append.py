@@ -269,6 +269,8 @@ def test_stores_that_xarray_wrote(zarr_format, consolidated):
         more = {
             "p": ("time x", np.array([[time * 37, -1] for time in times], "i2"), attrs),
             "count": ("time", np.zeros(len(times), "i4")),
+            "kind": ("strlen", np.array(list("sea ice"), "S1")),
+            "spherical": ("string1", np.array(["T"], "S1")),
             "expver": ("time", [f"000{low % 7}"] * len(times)),
         }
         time = {"units": f"hours since 2000-01-0{times[0] + 1}"}
@@ -283,7 +285,7 @@ def test_stores_that_xarray_wrote(zarr_format, consolidated):
     xr.load_dataset(files[2]).drop_encoding().to_zarr(OUT, append_dim="time", consolidated=consolidated)
     assert appended(*files, "--recheck")["objects"] == 0
 
-    expected = xr.concat([xr.load_dataset(path) for path in files], "time")
+    expected = xr.concat([xr.load_dataset(path) for path in files], "time", data_vars="minimal")
     for options in ({"consolidated": consolidated}, {"consolidated": False}):
         actual = xr.load_dataset(OUT, engine="zarr", **options)
         xr.testing.assert_allclose(actual, expected, rtol=1e-6)

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use indexmap::IndexMap;
 
-use super::{GrowError, Mode, Request, form};
+use super::{GrowError, Mode, Request, form, letters};
 use crate::cf::roles::{self, Role};
 use crate::cf::time;
 use crate::combine::{self, Contents, Meeting, Place, Run};
@@ -151,7 +151,11 @@ impl<'a> Axes<'a> {
         let name = keys.map_or(dim, |it| &it.path);
         if !self.known.contains_key(name) {
             let is_identical = options.identical_dims.iter().any(|it| combine::names(it, name));
-            let mapping = match keys.map(|keys| (keys, self.cube.variable(name).filter(|it| it.dims.len() <= 1))) {
+            let given = self.cube.variable(name);
+            let joined =
+                given.zip(keys).map_or(Ok(None), |it| letters::joined(self.cube, it.0, it.1, self.contents))?;
+            let given = joined.as_ref().or(given);
+            let mapping = match keys.map(|keys| (keys, given.filter(|it| it.dims.len() <= 1))) {
                 Some((keys, Some(given))) if is_steps => self.steps(keys, given)?,
                 None if is_steps && self.request.mode == Mode::Append => self.at_the_end(None),
                 _ if is_steps => {

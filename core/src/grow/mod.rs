@@ -8,6 +8,7 @@ mod axes;
 mod error;
 mod form;
 mod frequency;
+mod letters;
 mod stack;
 pub mod steps;
 mod template;
@@ -93,6 +94,8 @@ pub fn fit(cube: &Cube, request: &Request<'_>, contents: &dyn Contents) -> Resul
         if given.is_none() && axis.is_none() {
             continue;
         }
+        let joined = given.map_or(Ok(None), |given| letters::joined(cube, given, stored, contents))?;
+        let given = joined.as_ref().or(given);
         let (mut before, mut shape) = (stored.shape.clone(), stored.shape.clone());
         let segments = given.map_or(Ok(Vec::new()), |given| axes.segments(given, stored))?;
         let mut variable = CubeVariable { segments, ..form::recoded(cube, given, stored, request, contents)? };
