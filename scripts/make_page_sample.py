@@ -10,7 +10,6 @@ from pathlib import Path
 
 import netCDF4
 import numpy as np
-
 from tests.bench.fields import anomalies
 from tests.bench.frame import BINARY, ROOT
 

@@ -211,7 +211,7 @@ def sparse_classic(path, shape):
     def name(text):
         return struct.pack(">q", len(text)) + text.encode().ljust(-(-len(text) // 4) * 4, b"\0")
 
-    size, steps = 4 * math.prod(shape), np.arange(shape[0], dtype=">f8") * 3
+    size, steps = 4 * math.prod(shape), np.arange(0, shape[0] * 3, 3, dtype=">f8")
     header = b"CDF\x05" + struct.pack(">qiq", 0, 10, 3)
     header += b"".join(name(dim) + struct.pack(">q", n) for dim, n in zip(("when", "lat", "lon"), shape, strict=True))
     header += struct.pack(">iqiq", 0, 0, 11, 2)

@@ -38,7 +38,7 @@ WATCH_OPENING = """() => { window.opened = new Promise((done) => addEventListene
     let [tick, longest] = [start, 0];
     setInterval(() => [tick, longest] = [performance.now(), Math.max(longest, performance.now() - tick)], 4);
     new MutationObserver(() => {
-        if (document.querySelector("canvas, .notice.error")) done([performance.now() - start, longest]);
+        if (document.querySelector("canvas, main .notice.error")) done([performance.now() - start, longest]);
     }).observe(document.body, { subtree: true, childList: true });
 }, true)) }"""
 JSON_PARSE = """async (input) => {
