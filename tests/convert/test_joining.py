@@ -164,3 +164,19 @@ def test_a_failed_download_in_a_folder_is_not_passed_over():
     series("archive/a.nc", [0])
     Path("archive/b.nc").write_text("<html><body>503</body></html>")
     not_converted("archive", naming=["b.nc", "HTML"])
+
+
+def test_variables_on_staggered_grids_are_refused():
+    for name, k in ("a", [0.0, 1.0]), ("b", [0.5, 1.5]):
+        write_netcdf(f"{name}.nc", {"k": ("k", np.array(k)), name: ("k", noise(2))})
+    not_converted("a.nc", "b.nc", naming=["a.nc", "b.nc", "`k`"])
+
+
+def test_a_mistyped_concat_dim_does_not_become_a_dimension():
+    series("a.nc", [0]), series("b.nc", [1])
+    not_converted("a.nc", "b.nc", "--concat-dim", "tme", naming=["`tme`", "`time`"])
+
+
+def test_naming_time_does_not_excuse_repeated_steps():
+    series("a.nc", [0]), series("b.nc", [0])
+    not_converted("a.nc", "b.nc", "--concat-dim", "time", naming=["a.nc", "b.nc", "--on-overlap"])

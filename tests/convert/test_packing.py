@@ -65,9 +65,16 @@ def test_different_fills_map_to_one_and_the_type_stays(dtype):
 def test_one_files_fill_is_never_masked_where_it_is_anothers_value():
     series("a.nc", [0], np.int16([[-1, 0]]), {"_FillValue": np.int16(0)})
     series("b.nc", [1], np.int16([[-1, 0]]), {"_FillValue": np.int16(-1)})
-    refused("convert", "a.nc", "b.nc", OUT, naming=["`v`", "--unpack"])
+    np.testing.assert_array_equal(converted("a.nc", "b.nc").v, [[-1, np.nan], [np.nan, 0]])
+    assert stored("v").dtype == np.int16
+
+
+def test_a_value_that_would_become_the_fill_is_refused():
+    series("a.nc", [0], np.int16([[-32768, 0]]), {"_FillValue": np.int16(0)})
+    series("b.nc", [1], np.int16([[-32768, 0]]), {"_FillValue": np.int16(-32768)})
+    refused("convert", "a.nc", "b.nc", OUT, naming=["a.nc", "`v`", "--unpack"])
     assert not is_published(OUT)
-    np.testing.assert_array_equal(converted("a.nc", "b.nc", "--unpack").v, [[-1, np.nan], [np.nan, 0]])
+    np.testing.assert_array_equal(converted("a.nc", "b.nc", "--unpack").v, [[-32768, np.nan], [np.nan, 0]])
 
 
 @pytest.fixture

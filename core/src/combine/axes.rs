@@ -5,9 +5,11 @@
 
 use std::collections::{HashMap, HashSet};
 
+use indexmap::IndexSet;
+
 use super::keys::{self, Key, Keys};
 use super::placement::Placement;
-use super::{CombineError, Holder, Inputs};
+use super::{CombineError, Holder, Inputs, select};
 use crate::cf::roles::{self, Role};
 use crate::dataset::{DataType, Variable, split_path};
 
@@ -73,12 +75,18 @@ impl Axes {
         }
         axes.add_scalars(inputs, notes)?;
         for name in &inputs.options.concat_dims {
-            if !axes.0.iter().any(|axis| axis.name == *name && (axis.is_joined || axes.0.iter().any(|it| it.is_joined)))
-            {
-                axes.0.retain(|axis| axis.name != *name);
-                let axis = axes.in_argument_order(inputs, name);
-                axes.0.push(axis);
+            // A coordinate that is the same in all inputs, and no time, only stands in for one.
+            let is_dated = |axis: &Axis| axis.keys.as_ref().is_some_and(Keys::are_dates);
+            if axes.0.iter().any(|axis| axis.name == *name && (is_dated(axis) || axes.joined().next().is_some())) {
+                continue;
             }
+            axes.0.retain(|axis| axis.name != *name);
+            let axis = axes.in_argument_order(inputs, name);
+            if axis.is_new && axis.placement.len == 1 && axes.joined().next().is_some() {
+                let dims: IndexSet<&str> = axes.joined().map(|axis| axis.name.as_str()).collect();
+                return Err(select::unknown("--concat-dim", "dimension", name, dims.into_iter()));
+            }
+            axes.0.push(axis);
         }
         Ok(axes)
     }
@@ -132,12 +140,13 @@ impl Axes {
             let (dim, files) = (keys.path.clone(), [0, different].map(|variant| inputs.name(keys.owners[variant])));
             let values = [keys.show_against(0, different), keys.show_against(different, 0)];
             let fills_axis = |it: &Placement| [0, different].iter().all(|&at| keys.variants[at].len() as u64 == it.len);
-            let is_horizontal = role(variable) == Role::Horizontal;
+            let role = role(variable);
+            let is_split = |it| self.splits_one_time(inputs, it, role == Role::Vertical);
             match &placement {
                 Ok(placement) if fills_axis(placement) && !is_named => {
                     return Err(CombineError::Flipped { dim, files, values });
                 }
-                Ok(placement) if self.splits_one_time(placement) && (!is_horizontal || is_tiling(placement)) => {}
+                Ok(placement) if is_split(placement) && (role != Role::Horizontal || is_tiling(placement)) => {}
                 _ if is_named => {}
                 _ => return Err(CombineError::OtherGrid { dim, files, values }),
             }
@@ -146,13 +155,15 @@ impl Axes {
         Ok(())
     }
 
-    /// Whether some inputs that start at one time lie differently in `placement`.
-    fn splits_one_time(&self, placement: &Placement) -> bool {
+    /// Whether some inputs that start at one time lie differently in `placement`. They must hold the same
+    /// variables, unless `any_variables`: each variable may have levels of its own, but not a grid of its own.
+    fn splits_one_time(&self, inputs: &Inputs<'_>, placement: &Placement, any_variables: bool) -> bool {
         let mut seen = HashMap::new();
         (0..placement.of.len()).any(|dataset| {
             let times = self.joined().filter(|axis| axis.is_time);
             let when: Vec<_> = times.map(|axis| axis.placement.hull(dataset).map(|hull| hull.0)).collect();
-            placement.runs(dataset).is_some_and(|runs| *seen.entry(when).or_insert(runs) != runs)
+            let family = (!any_variables).then(|| inputs.family(dataset));
+            placement.runs(dataset).is_some_and(|runs| *seen.entry((when, family)).or_insert(runs) != runs)
         })
     }
 
@@ -234,9 +245,8 @@ impl Axes {
             let keys = Keys::read(inputs, holders)?;
             let mut seen = HashMap::new();
             let mut tells_apart = |holder: &Holder| {
-                let paths: Vec<&str> = inputs.datasets[holder.dataset].variables.iter().map(|it| &*it.path).collect();
                 let own = keys.variant_of[holder.dataset].map(|variant| keys.variants[variant][0].value);
-                *seen.entry((self.place(holder.dataset), paths)).or_insert(own) != own
+                *seen.entry((self.place(holder.dataset), inputs.family(holder.dataset))).or_insert(own) != own
             };
             if is_named || (keys.first_different(0.0).is_some() && holders.iter().any(&mut tells_apart)) {
                 let placement = Placement::union(inputs, &keys, false)?;

@@ -110,15 +110,15 @@ pub(crate) fn common_type(packings: &[Packing], has_holes: bool) -> Packing {
     if packings.iter().any(|it| it.dtype.is_float()) {
         return Packing::floats(widest_float);
     }
-    // The fill furthest from zero is the least likely to be a real value in another file. If it is one, recoding fails.
-    let fill = packings
-        .iter()
-        .flat_map(|it| it.missing.first())
-        .copied()
-        .rev()
-        .max_by_key(|fill| fill.as_int().map(i128::abs));
     let (least, greatest) =
         packings.iter().map(|it| it.dtype.range()).fold((0, 0), |a, b| (a.0.min(b.0), a.1.max(b.1)));
+    // The fill furthest from zero is the least likely to be a real value in another file; if it is one, recoding fails.
+    // The type's own extreme is further still, but packed values reach it.
+    let fills = || packings.iter().flat_map(|it| it.missing.first()).copied();
+    let are_alike = packings.iter().all(|it| it.missing.first() == packings[0].missing.first());
+    let extreme =
+        (!are_alike && !packings[0].is_scaled()).then_some(Number::Int(if least < 0 { least } else { greatest }));
+    let fill = fills().rev().chain(extreme).max_by_key(|fill| fill.as_int().map(i128::abs));
     // With no fill to take, a wider type has one that no file can hold.
     let spare = i128::from(has_holes && fill.is_none() && greatest < i64::MAX.into());
     let holds = |dtype: &DataType| {

@@ -115,6 +115,10 @@ impl Keys {
         elements.map(|element| key(element).unwrap_or(Key { value: Number::Float(f64::NAN), slack: 0.0 })).collect()
     }
 
+    pub fn are_dates(&self) -> bool {
+        matches!(self.meaning, Meaning::Counts(_) | Meaning::Instants(_))
+    }
+
     pub fn are_strings(&self) -> bool {
         matches!(self.meaning, Meaning::Strings(_))
     }

@@ -83,6 +83,13 @@ impl<'a> Inputs<'a> {
         self.datasets[dataset].name.clone()
     }
 
+    /// The paths of a dataset's variables, sorted. Inputs with the same ones are parts of one series.
+    fn family(&self, dataset: usize) -> Vec<&'a str> {
+        let mut paths: Vec<&str> = self.datasets[dataset].variables.iter().map(|variable| &*variable.path).collect();
+        paths.sort_unstable();
+        paths
+    }
+
     /// The values of these variables, read where they are not loaded.
     fn values(&self, wanted: &[(&Dataset, &Variable)]) -> Result<Vec<Arc<Values>>, ReadError> {
         let absent: Vec<_> = wanted.iter().copied().filter(|(_, variable)| variable.values.is_none()).collect();

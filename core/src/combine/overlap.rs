@@ -21,10 +21,8 @@ pub(super) fn refuse_repeats(inputs: &Inputs<'_>, axes: &Axes) -> Result<(), Com
     }
     let telling: Vec<&Axis> = axes.0.iter().filter(|axis| axis.is_joined || axis.is_time).collect();
     let mut families: IndexMap<Vec<&str>, Vec<usize>> = IndexMap::new();
-    for (at, dataset) in inputs.datasets.iter().enumerate().filter(|(_, it)| !it.variables.is_empty()) {
-        let mut paths: Vec<&str> = dataset.variables.iter().map(|variable| &*variable.path).collect();
-        paths.sort_unstable();
-        families.entry(paths).or_default().push(at);
+    for at in (0..inputs.datasets.len()).filter(|&at| !inputs.datasets[at].variables.is_empty()) {
+        families.entry(inputs.family(at)).or_default().push(at);
     }
     for members in families.values() {
         let own: Vec<&Axis> = telling.iter().copied().filter(|axis| axis.placement.of[members[0]].is_some()).collect();

@@ -54,7 +54,7 @@ fn keep_named(dataset: &mut Dataset, options: &Options) {
     dataset.variables.retain(|variable| !options.drop_variables.iter().any(|name| names(name, &variable.path)));
 }
 
-fn unknown<'a>(
+pub(super) fn unknown<'a>(
     flag: &'static str,
     kind: &'static str,
     name: &str,

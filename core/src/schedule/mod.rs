@@ -28,6 +28,8 @@ use crate::size::{ByteSize, MIB};
 
 /// A thread's stack and codec contexts.
 const THREAD_BYTES: u64 = 3 * MIB;
+/// Loads of this many bytes, waiting for their requests, keep a fast link full. More would only take fresh pages.
+const IN_FLIGHT_BYTES: u64 = 256 * MIB;
 /// The most stored bytes that neighbouring chunks are merged into for one read.
 pub const MERGED_READ_BYTES: u64 = 4 * MIB;
 /// How many chunks of a shard, for each thread, may be encoded ahead of their turn to be written.
@@ -186,7 +188,8 @@ impl Schedule {
             }
         }
         let needed = needs.total(limits);
-        let ahead = (2 * (threads + requests) as u64).saturating_mul(needs.largest_load);
+        let waiting = (2 * requests as u64).saturating_mul(needs.largest_load).min(IN_FLIGHT_BYTES);
+        let ahead = (2 * threads as u64).saturating_mul(needs.largest_load).saturating_add(waiting);
         let ahead = ahead.min(limits.memory.saturating_sub(needed));
         Ok(Self {
             window: needs.loads + ahead,

@@ -93,8 +93,9 @@ fn places(datasets: &[Dataset], variable: &CubeVariable, layout: &Layout) -> imp
     let cell_bytes =
         Some(0).filter(|_| is_tried).map(|at| cells_of(at).bytes()).filter(|bytes| *bytes <= LARGE_CELL_BYTES);
     let count = cell_bytes.map_or(0, |bytes| (variable.bytes() / 100 / bytes.max(256 << 10)).clamp(1, MOST_PLACES));
-    let limit =
-        (variable.bytes() / 100).clamp(SMALL_BYTES / 2, SAMPLE_BYTES) / count.max(1) / variable.dtype.size() as u64;
+    let limit = (variable.bytes() / 100).clamp(SMALL_BYTES / 2, SAMPLE_BYTES.min(count.max(1) * SAMPLE_BYTES / 3))
+        / count.max(1)
+        / variable.dtype.size() as u64;
     let place = |nth: u64| {
         let at = ((2 * nth + 1) * variable.segments.len() as u64 / (2 * count)) as usize;
         let (segment, cells) = (&variable.segments[at], cells_of(at));

@@ -44,9 +44,10 @@ pub fn look(store: &Store) -> Result<Holds> {
             names.into_iter().next().map_or(Holds::Nothing, Holds::Other)
         });
     }
+    let is_v2_array = names.iter().any(|name| name == ".zarray");
     for name in names {
-        let is_chunk =
-            name == "c/" || name == "c" || name.chars().all(|it| it.is_ascii_digit() || matches!(it, '.' | '/'));
+        let is_numbered = name.chars().all(|it| it.is_ascii_digit() || matches!(it, '.' | '/'));
+        let is_chunk = if is_v2_array { is_numbered } else { name.trim_end_matches('/') == "c" };
         let is_part = || anyhow::Ok(name.ends_with('/') && store.children(&name)?.iter().any(|name| is_node(name)));
         if !parse::is_document(&name) && !is_chunk && !is_part()? {
             return Ok(Holds::Other(name));
