@@ -19,11 +19,14 @@ enum Opened {
     Array(Box<zarr_store::reference::Reader>),
 }
 
+/// An input, a variable in it, and its reader.
+type Kept = (String, Arc<str>, Arc<Opened>);
+
 /// The reference readers, with the variables that they last read kept open. Threads may share one.
 pub struct Reference {
     storage: Storage,
-    /// By input and variable, the most recent first.
-    opened: Mutex<VecDeque<(String, Arc<str>, Arc<Opened>)>>,
+    /// The most recent first.
+    opened: Mutex<VecDeque<Kept>>,
 }
 
 impl Reference {
