@@ -27,4 +27,5 @@ pub mod schedule;
 pub mod sharing;
 pub mod size;
 pub mod source;
+pub mod training;
 pub mod zarr;

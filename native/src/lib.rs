@@ -10,6 +10,7 @@ pub mod inputs;
 pub mod interrupt;
 pub mod output;
 pub mod resources;
+pub mod statistics;
 pub mod storage;
 pub mod timing;
 pub mod verify;

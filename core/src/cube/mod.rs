@@ -17,6 +17,7 @@ use crate::cf::{self, packing::Packing};
 use crate::dataset::{Attributes, DataType, Dataset, Group, Number, Storage, Values, Variable, split_path};
 use crate::grid;
 use crate::recode::Recode;
+use crate::training;
 
 /// The joined inputs.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -45,7 +46,9 @@ impl Cube {
             self.variables.iter().flat_map(|it| cf::described_by(&it.dims, &it.attrs)).collect();
         describing.extend(self.groups.iter().flat_map(|group| cf::described_by(&[], &group.attrs)));
         let is_time = |it: &CubeVariable| it.attrs.text("units").is_some_and(cf::time::is_time_units);
-        let is_data = move |it: &CubeVariable| !it.dims.is_empty() && !describing.contains(it.name()) && !is_time(it);
+        let is_data = move |it: &CubeVariable| {
+            !it.dims.is_empty() && !describing.contains(it.name()) && !is_time(it) && !training::is_statistic(&it.attrs)
+        };
         (0..self.variables.len()).filter(move |&at| is_data(&self.variables[at]))
     }
 

@@ -9,6 +9,7 @@ use crate::cf::time::{self, Instant, TimeUnits};
 use crate::combine::{self, CombineError, Contents};
 use crate::cube::{Cube, CubeVariable};
 use crate::dataset::{Attributes, DataType, Number, Storage, Values, Variable, join_path, split_path};
+use crate::training;
 
 /// The input that supplies `variable` at `step` of its first axis.
 pub(super) fn file_of(cube: &Cube, variable: &CubeVariable, step: u64) -> String {
@@ -56,7 +57,11 @@ pub(super) fn recoded(
         values: None,
     };
     let copies = variable.sources.iter().map(|source| cube.stored(source));
-    combine::refuse_other_meanings(&std::iter::once((request.store, stored)).chain(copies).collect::<Vec<_>>())?;
+    // Channels have units of their own, which were compared when they were arranged, and are float32 by definition.
+    let is_channels = training::is_data(&stored.path, stored.dtype, &stored.attrs);
+    if !is_channels {
+        combine::refuse_other_meanings(&std::iter::once((request.store, stored)).chain(copies).collect::<Vec<_>>())?;
+    }
     if !stored.dtype.is_numeric() {
         return Ok(variable);
     }
@@ -64,7 +69,7 @@ pub(super) fn recoded(
     if let Some(given) = given {
         retime(cube, given, &mut variable, request, contents)?;
     }
-    let may_round = request.may_round || stored.attrs.get(PACKED_BITS_ATTRIBUTE).is_some();
+    let may_round = request.may_round || is_channels || stored.attrs.get(PACKED_BITS_ATTRIBUTE).is_some();
     // Coordinates are compared within their precision, and those of the store are kept.
     let is_written = stored.dims.iter().any(|dim| dim == request.dim);
     for (dataset, own) in variable.sources.iter().map(|it| cube.stored(it)).filter(|_| is_written && !may_round) {

@@ -9,6 +9,7 @@ use crate::cube::{Cube, CubeVariable};
 use crate::dataset::{Attributes, DataType, Dataset, Storage, Values, Variable, join_path, split_path};
 use crate::grid::{self, Layout};
 use crate::recipe::{Dims, Quantity, Unit};
+use crate::training;
 
 /// One axis of an array.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -139,6 +140,7 @@ impl Array {
             let moves = axes.len() > 1 && axes.iter().any(|axis| axis.role == Role::Time);
             let is_coordinate = variable.dims == [split_path(variable.path).1]
                 || bounds.contains(variable.path)
+                || training::is_statistic(variable.attrs)
                 || (auxiliary.contains(variable.path) && !moves);
             let Described { path, dtype, source, ratio, .. } = variable;
             Self { name: path.to_string(), dtype: *dtype, axes, is_coordinate, source: source.clone(), ratio: *ratio }

@@ -33,4 +33,7 @@ pub enum PlanError {
     CutsDomain { dim: String },
     #[error("{0} cannot be used with {1}; leave one out")]
     Conflict(&'static str, &'static str),
+    /// A key that only a training store has a use for.
+    #[error("only a training store has statistics; add --access-pattern training, or leave out --stats-until")]
+    NotForTraining,
 }

@@ -180,6 +180,7 @@ pub fn check_recipe(arrays: &[Array], recipe: &Recipe) -> Result<(), PlanError> 
     let training = recipe.access_pattern == Some(AccessPattern::Training);
     match (recipe.rule, recipe.chunk_domain) {
         _ if shards.is_some() && recipe.zarr_format() == ZarrFormat::V2 => Err(PlanError::ShardsInV2),
+        _ if recipe.stats_until.is_some() && !training => Err(PlanError::NotForTraining),
         (Some(Rule::Zarrio), Some(_)) => Err(PlanError::Conflict("--rule zarrio", "--chunk-domain")),
         (Some(Rule::Zarrio), _) if training => Err(PlanError::Conflict("--rule zarrio", "--access-pattern training")),
         (_, Some(crate::recipe::ChunkDomain::Spatial)) if training => {

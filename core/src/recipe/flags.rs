@@ -138,6 +138,9 @@ pub const FLAGS: &[Flag] = &[
     flag!("chunk-domain", Layout, One("spatial|temporal"), choice chunk_domain,
         "Cut only space and keep time whole, or only time and keep space whole"),
     flag!("expect", Layout, One("DIM:N"), parsed expect, "Plan for a store that will grow to this length"),
+    flag!("stats-until", Layout, One("DATE"), parsed stats_until,
+        "For training: measure mean, std, min, max and nan_count only up to the end of this year, month or day, such \
+         as 2019 or 2019-12-31 [default: all steps]"),
     flag!("time-dim", Layout, One("DIM"), parsed time.dim,
         "Plan this dimension as time [default: found from attributes and names]"),
 

@@ -8,12 +8,15 @@ mod command;
 mod flags;
 mod lengths;
 mod nearest;
+mod outputs;
 mod reads;
 mod sections;
 #[cfg(test)]
 mod tests;
 mod text;
 mod yaml;
+
+use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -94,6 +97,10 @@ pub struct Recipe {
     pub chunk_domain: Option<ChunkDomain>,
     /// The lengths that growing dimensions will reach.
     pub expect: Option<Lengths>,
+    /// The last year, month, day or instant that the statistics of a training store cover.
+    #[serde(deserialize_with = "text::scalar")]
+    #[schemars(with = "Option<text::Scalar>")]
+    pub stats_until: Option<String>,
 
     /// The codec, such as `zstd:3` or `blosc:zstd:1:bitshuffle`.
     pub compression: Option<CompressionKeys>,
@@ -105,6 +112,9 @@ pub struct Recipe {
     pub packing: Packing,
     /// Round floats to this many bits of mantissa. This loses precision.
     pub keep_bits: Option<u8>,
+
+    /// Stores to write from one reading of the inputs, each with the keys of layout and encoding in which it differs.
+    pub outputs: Option<BTreeMap<String, Recipe>>,
 
     /// The site profile, for `zarrplan submit`.
     #[serde(deserialize_with = "text::or_default")]
@@ -128,7 +138,10 @@ impl Recipe {
     pub fn or(self, lower: Self) -> Self {
         let workload = if self.access_pattern.is_some() || self.reads.is_some() { &self } else { &lower };
         let target = if self.target().is_some() { &self } else { &lower };
+        // What outranks a file outranks its outputs too.
+        let outranked = |(store, own): (&String, &Self)| (store.clone(), self.output_keys().or(own.clone()));
         Self {
+            outputs: self.outputs.clone().or(lower.outputs.as_ref().map(|it| it.iter().map(outranked).collect())),
             access_pattern: workload.access_pattern,
             reads: workload.reads.clone(),
             target_chunk_size: target.target_chunk_size,
@@ -147,6 +160,7 @@ impl Recipe {
             storage: self.storage.or(lower.storage),
             chunk_domain: self.chunk_domain.or(lower.chunk_domain),
             expect: self.expect.or(lower.expect),
+            stats_until: self.stats_until.or(lower.stats_until),
             compression: self.compression.or(lower.compression),
             zarr_format: self.zarr_format.or(lower.zarr_format),
             packing: self.packing.or(lower.packing),
@@ -183,6 +197,7 @@ impl Recipe {
         if self.datamesh.is_some() {
             return refuse("`datamesh` is not supported; remove it and give a path or URL as the output".into());
         }
+        self.check_outputs()?;
         self.packing.check()
     }
 
@@ -221,6 +236,7 @@ impl Recipe {
 
     /// How to select and join.
     pub fn combine_options(&self) -> combine::Options {
+        let mut outputs = self.outputs.iter().flat_map(BTreeMap::values);
         combine::Options {
             variables: self.variables.include.clone().unwrap_or_default(),
             drop_variables: self.variables.exclude.clone().unwrap_or_default(),
@@ -228,7 +244,7 @@ impl Recipe {
             attrs: self.attrs.iter().flatten().map(|(name, value)| (name.clone(), attribute(value))).collect(),
             concat_dims: self.concat_dims.clone().unwrap_or_default(),
             identical_dims: self.identical_dims.clone().unwrap_or_default(),
-            unpack: self.unpack.unwrap_or(self.expect.is_some()),
+            unpack: self.unpack.unwrap_or(self.expect.is_some() || outputs.any(|it| it.expect.is_some())),
             on_overlap: self.on_overlap.unwrap_or_default(),
         }
     }

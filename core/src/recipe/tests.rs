@@ -73,6 +73,24 @@ fn every_flag_survives_yaml_json_and_flags() {
 }
 
 #[test]
+fn an_output_outranks_its_file_and_yields_to_flags() {
+    let text = "{storage: hpc, stats_until: 2019, outputs: {a: {}, b: {access_pattern: training, storage: cloud, \
+                zarr_format: 3, expect: 'time:9'}}}";
+    let file = Recipe::from_yaml(text).unwrap();
+    assert_eq!(Recipe::from_yaml(&file.to_yaml()).unwrap(), file);
+    let outputs = from_flags([("zarr-format", "2")]).or(file).each_output();
+    let wanted = [
+        "{storage: hpc, zarr_format: 2, unpack: true}",
+        "{storage: cloud, zarr_format: 2, unpack: true, access_pattern: training, expect: 'time:9', stats_until: 2019}",
+    ];
+    assert_eq!(Vec::from_iter(outputs.into_iter().map(|it| it.1)), wanted.map(|it| Recipe::from_yaml(it).unwrap()));
+    for (own, named) in [("group: g", "`group`"), ("outputs: {c: {}}", "`outputs`"), ("zarr_format: 4", "format 4")] {
+        let error = Recipe::from_yaml(&format!("outputs: {{a: {{{own}}}}}")).unwrap_err().0;
+        assert!(error.contains(named) && error.contains("`a`"), "{error}");
+    }
+}
+
+#[test]
 fn upper_recipes_outrank_lower_ones() {
     let flags = from_flags([("target-chunk-size", "1MiB"), ("read", "time:1"), ("attrs", r#"{"version": 2}"#)]);
     let recipe = flags.or(Recipe::from_yaml(ZARRIO).unwrap());

@@ -99,6 +99,11 @@ impl<'de> Deserialize<'de> for Text {
     }
 }
 
+/// An optional scalar as text, since YAML and JSON take a year for a number.
+pub(super) fn scalar<'de, D: Deserializer<'de>>(from: D) -> Result<Option<String>, D::Error> {
+    Ok(Option::<Text>::deserialize(from)?.map(|text| text.0))
+}
+
 /// A section that may be null.
 pub(super) fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(from: D) -> Result<T, D::Error> {
     Option::deserialize(from).map(Option::unwrap_or_default)

@@ -38,8 +38,11 @@ impl Recipe {
 fn prune(value: &mut Value) {
     let Some(keys) = value.as_object_mut() else { return };
     keys.retain(|key, value| {
-        if key != "attrs" {
-            prune(value);
+        match (key.as_str(), &mut *value) {
+            ("attrs", _) => {}
+            // An output with no keys of its own is still an output.
+            ("outputs", Value::Object(outputs)) => outputs.values_mut().for_each(prune),
+            (_, value) => prune(value),
         }
         !value.is_null() && value.as_object().is_none_or(|keys| !keys.is_empty())
     });

@@ -210,6 +210,11 @@ impl Schedule {
         self.passes.last().map_or((0, 0), |it| (it.first_load + it.loads.len(), it.first_emit + it.emits.len()))
     }
 
+    /// The decoded bytes that reach the sink.
+    pub fn written_bytes(&self) -> u64 {
+        self.passes.iter().filter(|pass| pass.stage != Stage::ToSpill).map(|pass| pass.bytes).sum()
+    }
+
     /// How many times the data of the most demanding array is written: 1, or 2 with spill.
     pub fn depth(&self) -> usize {
         1 + usize::from(self.spill_bytes > 0)

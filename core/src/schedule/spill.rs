@@ -16,7 +16,7 @@ use crate::size::MIB;
 /// Cells of this size read at a disk's full speed; larger batches and blocks would only leave the processor's cache.
 const CELL_BYTES: u64 = 2 * MIB;
 
-/// Two passes that `fits` accepts, with batches and blocks of at most `room` bytes.
+/// A pass to spill and one from it for each target, which `fits` accepts, with batches and blocks of at most `room` bytes.
 pub(super) fn passes(
     at: usize,
     job: &Job<'_>,
@@ -67,6 +67,10 @@ impl Cut {
         for axis in (0..shape.len()).rev().filter(|&axis| layout.chunks[axis] > piece[axis]) {
             batches = merge(batches, axis, limit);
         }
+        if job.variable.dims.first().is_some_and(String::is_empty) {
+            // The layers of a stack share their sources, so they take turns.
+            batches.sort_by(|a, b| a[1..].iter().map(|it| it.start).cmp(b[1..].iter().map(|it| it.start)));
+        }
         let batch = grid::extent(batches.iter().max_by_key(|it| grid::volume(&grid::extent(it)))?);
         let order = lane::orders(&batch, layout.object(), shape).swap_remove(0);
         let block = block(layout, shape, &order, &batch, limit, CELL_BYTES / pieces.size);
@@ -98,7 +102,21 @@ impl Cut {
         self.batches.iter().for_each(|batch| cells.push(tiling(batch)));
         let segments: Vec<Segment> =
             self.batches.iter().enumerate().map(|(at, batch)| Segment::in_place(at, batch)).collect();
-        vec![first, Pass::new(at, Stage::FromSpill, cells, &segments, stores, remote)]
+        // Maps and series want the cells in opposite orders, so each layout reads them in a pass of its own.
+        let batch =
+            self.batches.iter().map(|it| grid::extent(it)).max_by_key(|it| grid::volume(it)).unwrap_or_default();
+        let reading = |target: usize| {
+            let in_order = |order: Vec<usize>| {
+                let mut lanes = pass::store_lanes(job, &order);
+                lanes.iter_mut().enumerate().filter(|(lane, _)| *lane != target).for_each(|(_, lane)| lane.1 = &[]);
+                Pass::new(at, Stage::FromSpill, cells.clone(), &segments, lanes, remote)
+            };
+            let mut orders = lane::orders(&batch, job.targets[target].layout.object(), shape);
+            orders.retain(|order| job.targets.len() > 1 && *order != self.order);
+            std::iter::once(self.order.clone()).chain(orders).map(in_order).min_by_key(|pass| pass.peak)
+        };
+        let targets = (0..job.targets.len()).filter(|&target| job.targets[target].object_count() > 0);
+        std::iter::once(first).chain(targets.filter_map(reading)).collect()
     }
 }
 

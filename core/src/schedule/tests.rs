@@ -126,6 +126,16 @@ fn a_transposition_spills_in_large_cells() {
     assert!(variable.bytes() / schedule.passes[0].emits.len() as u64 > MIB / 2);
 }
 
+#[test]
+fn maps_and_series_share_one_spill_within_the_memory_of_either() {
+    let (datasets, variable) = archive(&[(vec![3650, 96, 288], vec![1, 96, 288])]);
+    let target = |chunks: [u64; 3]| Target::whole(&variable.shape, Layout { chunks: chunks.to_vec(), shards: None });
+    let jobs = [Job { variable: &variable, targets: vec![target([4, 48, 144]), target([3650, 8, 16])] }];
+    let schedule = Schedule::new(&datasets, &jobs, limits(100 * MIB)).unwrap();
+    assert_eq!((schedule.threads, schedule.spill_bytes), (2, variable.bytes()));
+    assert_eq!((schedule.passes[0].order.len(), schedule.written_bytes()), (3650, 2 * variable.bytes()));
+}
+
 /// The parts of `jobs`, having checked that each object and each cell has exactly one.
 fn cut(datasets: &[Dataset], jobs: &[Job<'_>], count: usize) -> parts::Parts {
     let parts = parts::Parts::new(datasets, jobs, count);

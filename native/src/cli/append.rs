@@ -22,6 +22,7 @@ Examples:
   zarrplan append today.nc archive.zarr
   zarrplan append incoming/ s3://bucket/archive.zarr --quiet    # from cron: only new files are opened
   zarrplan append corrected.nc archive.zarr --on-overlap last
+  zarrplan append incoming/ --config maps-and-series.yaml       # to every store in its `outputs`
 
 A run that was stopped leaves the store as it was. Run the same command again.";
 const REGION_EXAMPLES: &str = "\
@@ -82,17 +83,17 @@ pub fn write_region(args: RegionArgs) -> Result<()> {
 
 fn run(args: &Shared, mode: Mode, recheck: bool) -> Result<()> {
     let started = Instant::now();
-    let (inputs, request) = args.ends.split(false)?;
     for flag in ["attrs", "unpack"] {
         let message = format!("--{flag} is settled when a store is made; give it to `convert` or `create-template`");
         ensure!(!args.recipe.is_given(flag), Usage(message));
     }
-    let (recipe, resources, storage) =
-        (args.recipe.recipe()?, Resources::detect(&args.resources)?, Storage::new(&args.storage));
+    let recipe = args.recipe.recipe()?;
+    let (inputs, ends) = args.ends.split_all(false, &recipe)?;
+    let (resources, storage) = (Resources::detect(&args.resources)?, Storage::new(&args.storage));
     let task = Task {
         inputs,
-        stores: &[request.location],
-        explicit: request.explicit,
+        stores: &Vec::from_iter(ends.iter().map(|(request, _)| request.location.clone())),
+        explicit: ends[0].0.explicit,
         mode,
         dim: recipe
             .time

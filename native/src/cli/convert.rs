@@ -1,5 +1,6 @@
 //! `zarrplan convert`: its flags, and what it prints.
 
+use std::collections::HashSet;
 use std::io::{self, Write};
 use std::time::Instant;
 
@@ -12,8 +13,8 @@ use super::ends::Ends;
 use super::part::{Manner, PartFlags};
 use super::progress;
 use super::recipe_flags::RecipeFlags;
-use crate::convert::Conversion;
 use crate::convert::frozen::Frozen;
+use crate::convert::{Conversion, Joint, Totals};
 use crate::engine::Engine;
 use crate::inputs;
 use crate::output::Output;
@@ -27,6 +28,8 @@ Examples:
   zarrplan convert era5/ series.zarr --access-pattern temporal --memory 8GiB
   zarrplan convert 'cmip/**/tas_*.nc' tas.zarr --chunking time:365,lat:32,lon:32 --dry-run
   zarrplan convert maps.zarr s3://bucket/series.zarr --access-pattern temporal --storage cloud
+  zarrplan convert era5/ train.zarr --access-pattern training --stats-until 2019
+  zarrplan convert era5/ --config maps-and-series.yaml    # a recipe with `outputs`
 
 A run that was stopped goes on when the same command is run again.";
 /// A summary lists this many arrays, the largest.
@@ -64,32 +67,74 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<()> {
     let started = Instant::now();
-    let (inputs, request) = args.ends.split(args.overwrite)?;
-    let (recipe, resources, storage) =
-        (args.recipe.recipe()?, Resources::detect(&args.resources)?, Storage::new(&args.storage));
+    let recipe = args.recipe.recipe()?;
+    let (inputs, ends) = args.ends.split_all(args.overwrite, &recipe)?;
+    let (resources, storage) = (Resources::detect(&args.resources)?, Storage::new(&args.storage));
+    let engine = Engine { storage: &storage, resources: &resources };
     if let Some(part) = args.part.part {
-        let engine = Engine { storage: &storage, resources: &resources };
+        let (inputs, request) = args.ends.split_one(args.overwrite, &recipe, "--part")?;
         let manner = Manner { dry_run: args.dry_run, json: args.json, quiet: args.quiet };
         return args.part.run(part, engine, (inputs, &request), &recipe, manner);
     }
-    let output = Output::check(&storage, &request)?;
+    let (requests, recipes): (Vec<_>, Vec<_>) = ends.into_iter().unzip();
+    let outputs = requests.iter().map(|request| Output::check(&storage, request)).collect::<Result<Vec<_>>>()?;
+    let stores: Vec<String> = outputs.iter().map(|output| output.place.root().to_owned()).collect();
     let mut cube = inputs::load_cube(inputs, &recipe.combine_options(), &storage, &resources)?;
     cube.notes.splice(..0, resources.notes.iter().cloned());
-    let mut conversion =
-        Conversion::plan(Engine { storage: &storage, resources: &resources }, cube, &recipe, &output, args.dry_run)?;
-    for note in conversion.cube.notes.iter().filter(|_| !args.quiet) {
+    let mut joint = Joint::plan(engine, cube, &recipes, &outputs, args.dry_run)?;
+    let mut said = HashSet::new();
+    for note in joint.conversions.iter().flat_map(|it| &it.cube.notes).filter(|it| !args.quiet && said.insert(*it)) {
         writeln!(io::stderr(), "note: {note}")?;
     }
+    let moved: u64 = joint.schedule.passes.iter().map(|pass| pass.bytes).sum();
+    let totals =
+        if args.dry_run { Vec::new() } else { progress::show(moved, args.quiet, |it| joint.run(outputs, it))? };
+    let (seconds, mut reports, mut lines) = (started.elapsed().as_secs_f64(), Vec::new(), Vec::new());
+    for (at, (conversion, store)) in joint.conversions.iter().zip(&stores).enumerate() {
+        let done = totals.get(at).map(|totals| (*totals, seconds));
+        let (report, own) = summary(conversion, store, ByteSize(joint.bytes[at]), done);
+        reports.push(report);
+        lines.extend(own);
+    }
+    if args.dry_run {
+        lines.push(match ByteSize(joint.schedule.spill_bytes) {
+            ByteSize(0) => "1 pass, with no spill".to_owned(),
+            spill => format!("2 passes, with up to {spill} of spill in {}", resources.temp_dir.display()),
+        });
+    }
+    let mut verified = Vec::new();
+    for ((conversion, store), report) in joint.conversions.iter().zip(&stores).zip(&mut reports).filter(|_| args.verify)
+    {
+        let outcome = verify::verify(&conversion.cube, store, verify::Options::default(), &storage, &resources);
+        verified.push(outcome.with_context(|| format!("{store} was written, but not verified"))?);
+        merge(report, json!({"verify": verified.last()}));
+    }
+    let report = if recipe.outputs.is_some() { json!({"outputs": reports}) } else { reports.remove(0) };
+    let printed = if args.json {
+        writeln!(io::stdout(), "{report:#}")
+    } else if !args.quiet || args.dry_run {
+        writeln!(io::stdout(), "{}", lines.join("\n"))
+    } else {
+        Ok(())
+    };
+    let conclude = |it: &verify::Report| super::verify::conclude(it, Ok(()), !(args.json || args.quiet && it.ok));
+    // A difference outranks a failure to print.
+    verified.sort_by_key(|it| it.ok);
+    Vec::from_iter(verified.iter().map(conclude)).into_iter().collect::<Result<()>>()?;
+    Ok(printed?)
+}
 
-    let (store, mut report) = (output.place.root().to_owned(), describe(&conversion));
-    let mut lines =
-        if args.quiet && !args.dry_run { Vec::new() } else { list_arrays(&conversion.cube, &conversion.frozen) };
-    let Conversion { schedule, frozen, journal, cube, .. } = &conversion;
+/// One store for programs and for people. `done` is what was written and in how many seconds, unless this is a dry run.
+fn summary(
+    conversion: &Conversion<'_>,
+    store: &str,
+    bytes: ByteSize,
+    done: Option<(Totals, f64)>,
+) -> (Value, Vec<String>) {
+    let Conversion { schedule, frozen, journal, cube, .. } = conversion;
+    let (mut report, mut lines) = (describe(conversion), list_arrays(cube, frozen));
     let resumed: u64 = (0..frozen.arrays.len()).map(|array| journal.count(array)).sum();
     let objects = frozen.arrays.iter().map(|array| array.objects()).sum::<u64>() - resumed;
-    let moved: u64 = schedule.passes.iter().map(|pass| pass.bytes).sum();
-    let stored_passes = schedule.passes.iter().filter(|pass| pass.stage != zarrplan_core::schedule::Stage::ToSpill);
-    let bytes = ByteSize(stored_passes.map(|pass| pass.bytes).sum());
     let from = match cube.datasets.len() {
         1 => cube.datasets[0].name.clone(),
         count if cube.joined.is_empty() => format!("{count} inputs"),
@@ -99,46 +144,24 @@ pub fn run(args: Args) -> Result<()> {
     if resumed > 0 {
         lines.push(format!("{resumed} objects were written by an earlier run"));
     }
-    if args.dry_run {
+    let Some((totals, seconds)) = done else {
         lines.insert(0, format!("Would convert {from} to {store}"));
         let (memory, threads) = (ByteSize(schedule.memory), schedule.threads);
         lines.push(format!("{bytes} in {objects} objects, on {threads} threads in at most {memory} of memory"));
-        lines.push(match ByteSize(schedule.spill_bytes) {
-            ByteSize(0) => "1 pass, with no spill".to_owned(),
-            spill => format!("2 passes, with up to {spill} of spill in {}", resources.temp_dir.display()),
-        });
-    } else {
-        let totals = progress::show(moved, args.quiet, |progress| conversion.run(output, progress))?;
-        let (seconds, peak) = (started.elapsed().as_secs_f64(), ByteSize(resources::peak_resident_bytes()));
-        let (rate, stored) = (ByteSize((bytes.0 as f64 / seconds) as u64), ByteSize(totals.stored_bytes));
-        let ratio = bytes.0 as f64 / stored.0.max(1) as f64;
-        merge(
-            &mut report,
-            json!({"seconds": seconds, "stored_bytes": stored.0, "ratio": ratio, "peak_memory_bytes": peak.0}),
-        );
-        lines.insert(0, format!("Converted {from} to {store}"));
-        lines.push(format!(
-            "{bytes} in {seconds:.2} s ({rate}/s), stored as {stored} (ratio {ratio:.2}) in {} objects; peak memory {peak}",
-            totals.objects
-        ));
-    }
-    let check = || verify::verify(&conversion.cube, &store, verify::Options::default(), &storage, &resources);
-    let verified =
-        args.verify.then(check).transpose().with_context(|| format!("{store} was written, but not verified"))?;
-    if let Some(verified) = &verified {
-        merge(&mut report, json!({"verify": verified}));
-    }
-    let printed = if args.json {
-        writeln!(io::stdout(), "{report:#}")
-    } else if !args.quiet || args.dry_run {
-        writeln!(io::stdout(), "{}", lines.join("\n"))
-    } else {
-        Ok(())
+        return (report, lines);
     };
-    match verified {
-        Some(verified) => super::verify::conclude(&verified, printed, !args.json && !(args.quiet && verified.ok)),
-        None => Ok(printed?),
-    }
+    let (peak, stored) = (ByteSize(resources::peak_resident_bytes()), ByteSize(totals.stored_bytes));
+    let (rate, ratio) = (ByteSize((bytes.0 as f64 / seconds) as u64), bytes.0 as f64 / stored.0.max(1) as f64);
+    merge(
+        &mut report,
+        json!({"seconds": seconds, "stored_bytes": stored.0, "ratio": ratio, "peak_memory_bytes": peak.0}),
+    );
+    lines.insert(0, format!("Converted {from} to {store}"));
+    lines.push(format!(
+        "{bytes} in {seconds:.2} s ({rate}/s), stored as {stored} (ratio {ratio:.2}) in {} objects; peak memory {peak}",
+        totals.objects
+    ));
+    (report, lines)
 }
 
 pub(super) fn merge(report: &mut Value, more: Value) {

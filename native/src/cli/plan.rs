@@ -1,11 +1,14 @@
 //! `zarrplan plan`.
 
+use std::collections::HashSet;
 use std::io::{self, Write};
 
 use anyhow::Result;
+use serde_json::{Value, json};
 use zarrplan_core::dataset::DataType;
 use zarrplan_core::plan::{self, Array, Report};
 use zarrplan_core::recipe::{Dims, Recipe, parse_dtype};
+use zarrplan_core::training;
 
 use super::recipe_flags::{RecipeFlags, SELECTION};
 use super::{Usage, plan_text};
@@ -60,31 +63,59 @@ enum Print {
 pub fn run(args: Args) -> Result<()> {
     let mut out = io::stdout().lock();
     let recipe = args.recipe.recipe()?;
-    let arrays = match (&args.dims, args.print) {
+    let (storage, resources) = (Storage::new(&args.access), Resources::detect(&args.resources)?);
+    let cube = match (&args.dims, args.print) {
         (None, Some(Print::Schema)) if args.inputs.is_empty() => return Ok(writeln!(out, "{:#}", Recipe::schema())?),
         (_, Some(Print::Schema)) => return Err(Usage("--print schema takes no inputs and no --dims".into()).into()),
-        (Some(dims), _) => vec![described(&args, dims, &recipe)?],
+        (Some(_), _) => None,
         _ if !args.inputs.is_empty() => {
-            let (storage, resources) = (Storage::new(&args.access), Resources::detect(&args.resources)?);
-            let mut cube = inputs::load_cube(&args.inputs, &recipe.combine_options(), &storage, &resources)?;
-            // Packing changes the types, and so the chunks. The true ranges are not needed for that.
-            let ranges = lossy::ranges(Engine { storage: &storage, resources: &resources }, &cube, &recipe, false)?;
-            lossy::apply(&mut cube, &recipe, &ranges)?;
-            cube.notes.iter().try_for_each(|note| writeln!(io::stderr(), "note: {note}"))?;
-            Array::of_cube(&cube)
+            Some(inputs::load_cube(&args.inputs, &recipe.combine_options(), &storage, &resources)?)
         }
         (_, Some(Print::Recipe)) => return Ok(write!(out, "{}", recipe.to_yaml())?),
         _ => return Err(Usage("there is nothing to plan; give inputs or --dims".into()).into()),
     };
-    let plan = plan::plan(&arrays, &recipe)?;
-    let report = Report::new(&arrays, &recipe, &plan)?;
+    let is_single = recipe.outputs.is_none();
+    let outputs = if is_single { vec![("out.zarr".to_owned(), recipe.clone())] } else { recipe.each_output() };
+    let (mut said, mut reports) = (HashSet::new(), Vec::new());
+    for ((store, recipe), mut cube) in outputs.iter().zip(std::iter::repeat_n(cube, outputs.len())) {
+        let (store, mut arrays) = (storage::redact(store), Vec::new());
+        if let Some(cube) = &mut cube {
+            training::lay_out(cube, recipe)?;
+            // Packing changes the types, and so the chunks. The true ranges are not needed for that.
+            let ranges = lossy::ranges(Engine { storage: &storage, resources: &resources }, cube, recipe, false)?;
+            lossy::apply(cube, recipe, &ranges)?;
+            let mut new = cube.notes.iter().filter(|note| said.insert(note.to_string()));
+            new.try_for_each(|note| writeln!(io::stderr(), "note: {note}"))?;
+            arrays = Array::of_cube(cube);
+        }
+        arrays.extend(args.dims.as_ref().map(|dims| described(&args, dims, recipe)).transpose()?);
+        if !is_single && !args.json && matches!(args.print, None | Some(Print::Encoding)) {
+            writeln!(out, "# {store}")?;
+        }
+        reports.extend(show(&mut out, &args, &arrays, recipe, &store)?.map(|report| (store.to_string(), report)));
+    }
+    if args.print == Some(Print::Recipe) {
+        write!(out, "{}", recipe.to_yaml())?;
+    } else if args.json && is_single {
+        writeln!(out, "{:#}", reports[0].1)?;
+    } else if args.json {
+        reports.iter_mut().for_each(|(store, report)| report["store"] = json!(store));
+        writeln!(out, "{:#}", json!({"outputs": Vec::from_iter(reports.iter().map(|(_, report)| report))}))?;
+    }
+    Ok(())
+}
+
+/// Plans one store, and prints the plan or, with `--json`, returns it.
+fn show(out: &mut impl Write, args: &Args, arrays: &[Array], recipe: &Recipe, store: &str) -> Result<Option<Value>> {
+    let plan = plan::plan(arrays, recipe)?;
+    let report = Report::new(arrays, recipe, &plan)?;
 
     // The trade is shown for the variable that fills most of the store.
     let largest = arrays.iter().zip(&plan.layouts).rev().max_by_key(|(array, _)| array.bytes_in(&array.shape()));
     let frontier = match largest.filter(|_| args.frontier) {
         Some((array, layout)) => Some((
             &array.name,
-            plan::frontier(array, &recipe, layout)?.ok_or_else(|| {
+            plan::frontier(array, recipe, layout)?.ok_or_else(|| {
                 anyhow::anyhow!(
                     "`{}` has no frontier, which needs a time axis and another; leave out --frontier",
                     array.name
@@ -99,26 +130,26 @@ pub fn run(args: Args) -> Result<()> {
         if let Some((name, frontier)) = frontier {
             json["variables"][name]["frontier"] = serde_json::to_value(frontier)?;
         }
-        return Ok(writeln!(out, "{json:#}")?);
+        return Ok(Some(json));
     }
     match args.print {
-        Some(Print::Recipe) => write!(out, "{}", recipe.to_yaml())?,
+        Some(Print::Recipe) => {}
         Some(Print::Command) => {
             // A command gets pasted into chats and scripts, where a URL's password or token does not belong.
             let shown = args.inputs.iter().map(|input| storage::redact(input).to_string());
             let inputs = if args.inputs.is_empty() { vec!["*.nc".to_owned()] } else { shown.collect() };
-            writeln!(out, "{}", recipe.to_command(&inputs, "out.zarr"))?;
+            writeln!(out, "{}", recipe.to_command(&inputs, store))?;
         }
         Some(Print::Encoding) => write!(out, "{}", report.xarray_encoding())?,
-        _ => plan_text::report(&mut out, &report)?,
+        _ => plan_text::report(out, &report)?,
     }
     if let Some((name, frontier)) = frontier {
-        plan_text::frontier(&mut out, name, &frontier)?;
+        plan_text::frontier(out, name, &frontier)?;
     }
     for warning in &report.warnings {
         writeln!(io::stderr(), "warning: {warning}")?;
     }
-    Ok(())
+    Ok(None)
 }
 
 /// The array that `--dims` describes, with the type that it will be stored in.

@@ -72,7 +72,8 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<()> {
-    let ((inputs, request), recipe) = (args.ends.split(args.overwrite)?, args.recipe.recipe()?);
+    let recipe = args.recipe.recipe()?;
+    let (inputs, request) = args.ends.split_one(args.overwrite, &recipe, "submit")?;
     let flags = Cluster {
         scheduler: args.scheduler,
         account: args.account,

@@ -58,7 +58,8 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<()> {
-    let ((inputs, request), recipe) = (args.ends.split(args.overwrite)?, args.recipe.recipe()?);
+    let recipe = args.recipe.recipe()?;
+    let (inputs, request) = args.ends.split_one(args.overwrite, &recipe, "create-template")?;
     ensure!(
         recipe.time.global_start.is_some() && recipe.time.global_end.is_some(),
         Usage("a template needs its span, as in --global-start 2020-01-01 --global-end 2020-12-31T23:00".into())

@@ -8,7 +8,7 @@ use zarrplan_core::cube::CubeVariable;
 use zarrplan_core::dataset::Dataset;
 use zarrplan_core::grid::{self, Region};
 use zarrplan_core::schedule::parts::{self, Share};
-use zarrplan_core::schedule::{Job, Schedule, Stage, Target};
+use zarrplan_core::schedule::{Job, Schedule, Target};
 use zarrplan_core::zarr::metadata::WORK_FOLDER;
 
 use super::plan::{self, SharedPlan};
@@ -132,7 +132,7 @@ impl<'a> Worker<'a> {
         self.work.flush()?;
         self.lock.check()?;
         journal.save(&self.work, &name)?;
-        self.done = Done { objects, stored_bytes, bytes: written(&schedule), ..self.done };
+        self.done = Done { objects, stored_bytes, bytes: schedule.written_bytes(), ..self.done };
         Ok(())
     }
 
@@ -186,11 +186,6 @@ impl<'a> Worker<'a> {
         let filler = Filler::new(scratch, part, shares)?;
         self.run(engine, &jobs, &schedule, &filler)?;
         filler.finish()?;
-        Ok(written(&schedule))
+        Ok(schedule.written_bytes())
     }
-}
-
-/// The decoded bytes that reach the sink.
-fn written(schedule: &Schedule) -> u64 {
-    schedule.passes.iter().filter(|pass| pass.stage != Stage::ToSpill).map(|pass| pass.bytes).sum()
 }

@@ -119,7 +119,8 @@ pub fn finish(engine: Engine<'_>, location: &str) -> Result<Option<Vec<String>>>
     };
 
     plan.clear_scratch(storage, &output.work)?;
-    let documents = Writer { frozen: &plan.frozen, format: plan.format, store: &output.work }.documents(&snapshot.cube);
+    let documents =
+        Writer { frozen: &plan.frozen, format: plan.format, store: &output.work }.conclude(&snapshot.cube)?;
     output.publish(&documents, engine.resources.requests_for(location))?;
     Ok(Some(Vec::from_iter(later.first().map(note))))
 }

@@ -1,28 +1,30 @@
 //! A conversion from start to end: plan, schedule, run, publish.
 
 pub mod frozen;
+mod joint;
 pub mod lossy;
 
 use std::borrow::Cow;
 use std::ops::Range;
-use std::sync::atomic::AtomicU64;
+use std::sync::Mutex;
 
 use anyhow::Result;
 use zarrplan_core::cube::{Cube, CubeVariable};
 use zarrplan_core::dataset::{DataType, Dataset};
-use zarrplan_core::plan;
 use zarrplan_core::recipe::Recipe;
 use zarrplan_core::schedule::{Job, Schedule, Target};
 use zarrplan_core::zarr::metadata::{self, ArraySpec, Pipeline};
 use zarrplan_core::zarr::{Codec, Compression, ZarrFormat};
+use zarrplan_core::{plan, training};
 
 use self::frozen::{Frozen, FrozenArray};
+pub use self::joint::Joint;
 use crate::encode::auto;
-use crate::engine::Engine;
-use crate::interrupt;
+use crate::engine::{Engine, Sink, lock};
 use crate::output::Output;
-use crate::output::journal::{self, Journal};
+use crate::output::journal::Journal;
 use crate::output::objects::{Destination, Objects};
+use crate::statistics::{Gauge, Gauged, Unfinished};
 use crate::storage::Store;
 
 /// A conversion that is planned in full, with nothing written yet.
@@ -69,6 +71,7 @@ impl<'a> Conversion<'a> {
         schedule: impl FnOnce(&[Dataset], &[Job<'_>]) -> Result<Schedule>,
     ) -> Result<Self> {
         output.check_inputs(&cube.datasets)?;
+        training::lay_out(&mut cube, recipe)?;
         metadata::check_names(&cube.groups, &cube.variables, false)?;
         let fingerprint = frozen::fingerprint(&cube.datasets, recipe)?;
         let mut abandoned = Frozen::read(&output.work)?;
@@ -123,20 +126,8 @@ impl<'a> Conversion<'a> {
         Ok(Self { engine, cube, frozen, schedule, journal, format: recipe.zarr_format(), abandoned, is_resumed })
     }
 
-    /// Writes the store. `progress` rises to the sum of the passes' bytes.
-    pub fn run(&mut self, mut output: Output, progress: &AtomicU64) -> Result<Totals> {
-        interrupt::catch()?;
-        output.lock()?;
-        self.claim(&output)?;
-        let Self { engine, cube, frozen, schedule, journal, format, .. } = self;
-        let (variables, writer) = (sources(cube), Writer { frozen, format: *format, store: &output.work });
-        let jobs = jobs(&variables, frozen, journal);
-        let totals = writer.write(&jobs, journal, journal::WHOLE, |sink| {
-            engine.run(&cube.datasets, &jobs, schedule, sink, progress)
-        })?;
-        let documents = writer.documents(cube);
-        output.publish(&documents, schedule.requests)?;
-        Ok(totals)
+    fn writer<'b>(&'b self, output: &'b Output) -> Writer<'b> {
+        Writer { frozen: &self.frozen, format: self.format, store: &output.work }
     }
 
     /// Makes a locked `output` this conversion's: clears what another plan left there, and freezes this one.
@@ -176,7 +167,7 @@ impl Writer<'_> {
         jobs: &[Job<'_>],
         journal: &mut Journal,
         name: &str,
-        run: impl FnOnce(&Objects) -> Result<()>,
+        run: impl FnOnce(&dyn Sink) -> Result<()>,
     ) -> Result<Totals> {
         let destination = |(job, array): (&Job<'_>, &FrozenArray)| {
             let (store, prefix, dtype) = (self.store.clone(), array.path.clone(), job.variable.dtype);
@@ -185,20 +176,31 @@ impl Writer<'_> {
             vec![Destination { store, prefix, keys, dtype, values, codec: array.codec, atomic: false }]
         };
         let sink = Objects::new(jobs.iter().zip(&self.frozen.arrays).map(destination).collect());
-        let written = || sink.take_written().into_iter().map(|(job, _, object)| (job, object..object + 1)).collect();
-        journal.keep(self.store, name, &written, || run(&sink))?;
+        let (gauge, lost) = (Gauge::default(), Mutex::new(None));
+        let gauged =
+            Gauged { job: training::position(jobs.iter().map(|it| it.variable)), gauge: &gauge, sink: Some(&sink) };
+        let written = || {
+            let objects = sink.take_written().into_iter().map(|(job, _, object)| (job, object..object + 1)).collect();
+            // An object is done only once its statistics are kept too.
+            let mut lost = lock(&lost);
+            *lost = lost.take().or_else(|| Unfinished(*self).keep(&gauge.take()).err());
+            if lost.is_none() { objects } else { Vec::new() }
+        };
+        journal.keep(self.store, name, &written, || run(&gauged))?;
         journal.add(written());
+        lock(&lost).take().map_or(Ok(()), Err)?;
         Ok(Totals { objects: sink.count.into_inner(), stored_bytes: sink.stored_bytes.into_inner() })
     }
 
-    /// The store's metadata, for [`Output::publish`].
-    pub fn documents(&self, cube: &Cube) -> Vec<(String, serde_json::Value)> {
+    /// Once every object is written, stores any statistics and gives the metadata for [`Output::publish`].
+    pub fn conclude(&self, cube: &Cube) -> Result<Vec<(String, serde_json::Value)>> {
+        Unfinished(*self).conclude(cube)?;
         let arrays = cube.variables.iter().zip(&self.frozen.arrays).map(|(variable, array)| ArraySpec {
             variable,
             layout: &array.layout,
             pipeline: Pipeline::Written(array.codec),
         });
-        metadata::documents(self.format, &cube.groups, &arrays.collect::<Vec<_>>())
+        Ok(metadata::documents(self.format, &cube.groups, &arrays.collect::<Vec<_>>()))
     }
 }
 

@@ -8,6 +8,7 @@ use zarrplan_core::dataset::{DataType, Dataset};
 use zarrplan_core::grid::{self, Index, Layout, Region};
 use zarrplan_core::read::Cells;
 use zarrplan_core::size::MIB;
+use zarrplan_core::training;
 use zarrplan_core::zarr::{BloscCompressor, Codec, Shuffle};
 
 use super::Encoder;
@@ -18,6 +19,9 @@ use crate::storage::{Storage, concurrently};
 const BASELINE: Codec = Codec::Zstd(3);
 /// For a field that could not be sampled.
 pub const UNTRIED: Codec = CANDIDATES[1];
+/// For `data` of a training store, which is read far more often than it is written: of the codecs that every reader
+/// has, the fastest to decode, with the shuffle that costs least in size.
+const FOR_TRAINING: Codec = Codec::Blosc(BloscCompressor::Lz4, 5, Shuffle::Bit);
 /// Fastest first.
 const CANDIDATES: [Codec; 4] = [
     Codec::Blosc(BloscCompressor::Zstd, 1, Shuffle::Bit),
@@ -41,10 +45,12 @@ pub fn choose(
     storage: &Storage,
     threads: usize,
 ) -> Result<Vec<Codec>> {
+    let is_for_training = |it: &CubeVariable| training::is_data(&it.path, it.dtype, &it.attrs);
     let reader = Reader::new(storage, 1);
     let places: Vec<(usize, Region)> = arrays
         .iter()
         .enumerate()
+        .filter(|(_, (variable, _))| !is_for_training(variable))
         .flat_map(|(at, (variable, layout))| places(datasets, variable, layout).map(move |it| (at, it)))
         .collect();
     let trials = concurrently(&places, threads, |(at, region)| {
@@ -69,6 +75,9 @@ pub fn choose(
     let pick = |(&(variable, layout), sizes): (&(&CubeVariable, &Layout), Option<[usize; CANDIDATES.len()]>)| {
         let fits_blosc =
             grid::volume(&layout.chunks).saturating_mul(variable.dtype.size() as u64) <= Codec::BLOSC_LIMIT;
+        if is_for_training(variable) && fits_blosc {
+            return FOR_TRAINING;
+        }
         let Some(sizes) = sizes else {
             let is_field = variable.dtype.is_numeric() && variable.bytes() >= SMALL_BYTES && fits_blosc;
             return if is_field { UNTRIED } else { BASELINE };

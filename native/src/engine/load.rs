@@ -78,7 +78,7 @@ impl Run<'_> {
         if pass.stage == Stage::FromSpill {
             return pass.order[load.pieces.clone()].iter().try_for_each(|&piece| {
                 let out = &mut buffer[offset_of(piece)..][..pass.pieces.bytes(piece) as usize];
-                self.spills[at].read(pass, piece, fetched, |stored| {
+                self.spills[pass.job].read(pass, piece, fetched, |stored| {
                     self.cores.with(|core| super::spill::decode(&mut core.decoder, stored, out))
                 })
             });

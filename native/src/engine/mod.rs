@@ -30,6 +30,8 @@ use crate::storage::{self, Storage};
 
 /// Code not yet paged in, the allocator's slack and the metadata to come.
 const RESERVE_BYTES: u64 = 9 * MIB;
+/// The same for each further store, with the thread that keeps its journal.
+const STORE_BYTES: u64 = 3 * MIB;
 
 /// One gathered chunk's place.
 pub struct Chunk<'a> {
@@ -76,7 +78,8 @@ impl Engine<'_> {
         let has_shards = jobs.iter().flat_map(|job| &job.targets).any(|target| target.layout.shards.is_some());
         let uploads = if has_shards && storage::is_remote(output) { 8 * storage::PART_BYTES as u64 } else { 0 };
         buffers::release_freed_memory();
-        let taken = resources::resident_bytes() + RESERVE_BYTES + uploads;
+        let further = jobs.iter().map(|job| job.targets.len().saturating_sub(1) as u64).max().unwrap_or(0);
+        let taken = resources::resident_bytes() + RESERVE_BYTES + further * STORE_BYTES + uploads;
         let limits = Limits {
             memory: budget_bytes.saturating_sub(taken),
             threads: *threads,
@@ -123,7 +126,7 @@ impl Engine<'_> {
             progress,
             reference: Reference::new(self.storage),
             loaded: (0..loads).map(|_| RwLock::new(None)).collect(),
-            spills: schedule.passes.iter().map(|_| Spill::default()).collect(),
+            spills: jobs.iter().map(|_| Spill::default()).collect(),
             cores: Cores {
                 idle: Mutex::new((0..schedule.threads).map(|_| Core::default()).collect()),
                 freed: Condvar::new(),
@@ -197,7 +200,7 @@ struct Run<'a> {
     reference: Reference,
     /// The buffer of each load, while it lives.
     loaded: Vec<RwLock<Option<Buffer>>>,
-    /// By the pass that reads it.
+    /// By job.
     spills: Vec<Spill>,
     cores: Cores,
 }
@@ -234,9 +237,9 @@ impl Run<'_> {
             }
         })?;
         match pass.stage {
-            Stage::ToSpill => self.spills[at + 1].write(
+            Stage::ToSpill => self.spills[pass.job].write(
                 &self.engine.resources.temp_dir,
-                &self.schedule.passes[at + 1],
+                &self.schedule.passes[at + 1..],
                 emit,
                 encoded,
             )?,

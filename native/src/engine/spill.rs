@@ -54,8 +54,9 @@ struct Open {
 }
 
 impl Spill {
-    /// Adds the cell of `emit`, for `reader` to load.
-    pub fn write(&self, folder: &Path, reader: &Pass, emit: Emit, encoded: &[u8]) -> Result<()> {
+    /// Adds the cell of `emit`, for the first of the `later` passes to load, and any others of its job.
+    pub fn write(&self, folder: &Path, later: &[Pass], emit: Emit, encoded: &[u8]) -> Result<()> {
+        let reader = &later[0];
         let failed = |cause| explain("spill to", folder.display(), cause);
         let mut guard = lock(&self.0);
         let open = match &mut *guard {
@@ -67,7 +68,7 @@ impl Spill {
                     file,
                     end: 0,
                     cells: vec![(0, 0); reader.pieces.count()],
-                    unread: reader.order.len(),
+                    unread: later.iter().take_while(|it| it.job == reader.job).map(|it| it.order.len()).sum(),
                 })
             }
         };

@@ -12,6 +12,7 @@ mod memory;
 mod report;
 mod rewrite;
 mod settle;
+pub mod statistics;
 mod store;
 pub mod template;
 pub mod written;
@@ -31,6 +32,7 @@ use self::report::Tally;
 pub use self::report::{Change, Report};
 use self::rewrite::Rewrite;
 use self::settle::settle;
+use self::statistics::Notice;
 use self::store::Grown;
 use self::written::Written;
 use crate::engine::Engine;
@@ -99,6 +101,8 @@ pub fn run(engine: Engine<'_>, task: &Task<'_>, watch: &dyn Watch) -> Result<Rep
     if is_append && !task.dry_run {
         locks = stores.iter().map(|it| StoreLock::take(&it.zarr.store)).collect::<Result<_>>()?;
         stores = open()?;
+        // A run may have been killed between its data and their statistics.
+        stores.iter().try_for_each(|store| statistics::update(engine, store, &[], None))?;
     }
     let mut notes = resources.notes.clone();
     let mut locations = inputs::expand(task.inputs, storage, &mut notes)?;
@@ -147,7 +151,11 @@ pub fn run(engine: Engine<'_>, task: &Task<'_>, watch: &dyn Watch) -> Result<Rep
         let rewrite = Rewrite::plan(engine, &mut cube.datasets, &stores, &now)?;
         let is_first = report.stores.iter().all(|change| change.objects == 0);
         tally.add(&offered, &now, &rewrite, &mut report.stores);
+        let mut notices = Vec::new();
         if !task.dry_run {
+            for (at, store) in stores.iter().enumerate() {
+                notices.push(Notice::give(store, &arrays_of(&now, at))?);
+            }
             if is_first {
                 watch.announce(&report.stores)?;
             }
@@ -167,6 +175,9 @@ pub fn run(engine: Engine<'_>, task: &Task<'_>, watch: &dyn Watch) -> Result<Rep
                 memories[at].write(&stores[at], &grown, marks.iter().flatten().copied())?;
                 stores[at].publish(&grown)?;
             }
+        }
+        for ((store, gauge), notice) in stores.iter().zip(&rewrite.gauges).zip(notices) {
+            statistics::update(engine, store, &gauge.take(), notice)?;
         }
         parts = later;
     }
@@ -217,7 +228,9 @@ fn fit(
             options: &task.options,
             may_round: task.may_round,
         };
-        let fit = grow::fit(cube, &request, &reader)?;
+        let arranged = statistics::arranged(cube, &store.zarr)?;
+        let fit = grow::fit(arranged.as_ref().unwrap_or(cube), &request, &reader)?;
+        notes.extend(arranged.into_iter().flat_map(|it| it.notes));
         notes.extend(fit.notes.into_iter().chain(fit.growths.into_iter().filter_map(|it| it.gap)));
         parts.extend(fit.arrays.into_iter().map(|fitted| Part { store: at, fitted }));
     }

@@ -19,10 +19,11 @@ use zarrplan_core::zarr::parse::Array;
 
 use super::claim::Claim;
 use super::store::{Grown, Window};
-use super::{Part, Watch};
+use super::{Part, Watch, statistics};
 use crate::encode::Encoder;
 use crate::engine::{Chunk, Engine, Sink};
 use crate::output::objects::{Destination, Objects};
+use crate::statistics::Gauge;
 use crate::storage::{self, concurrently};
 
 /// What writing one part takes.
@@ -48,6 +49,8 @@ pub(super) struct Rewrite {
     schedule: Schedule,
     /// By part.
     pub costs: Vec<Cost>,
+    /// By store, what was written to the `data` of a training store.
+    pub gauges: Vec<Gauge>,
 }
 
 /// For each part with any `regions`, the window of the store that holds them; if `only_changed`, as far as they lie
@@ -121,7 +124,7 @@ impl Rewrite {
         let output = stores.iter().map(Grown::name).max_by_key(|name| storage::is_remote(name)).unwrap_or("");
         let schedule = engine.schedule(datasets, &jobs(&variables, &stacks), output)?;
         drop(variables);
-        Ok(Self { stacks, schedule, costs })
+        Ok(Self { stacks, schedule, costs, gauges: stores.iter().map(|_| Gauge::default()).collect() })
     }
 
     /// Writes the objects, and returns when they are in place and on the disk.
@@ -216,7 +219,10 @@ struct Layers<'a> {
 impl Sink for Layers<'_> {
     fn encode(&self, chunk: &Chunk<'_>, data: &[u8], encoder: &mut Encoder, out: &mut Vec<u8>) -> Result<()> {
         let (variable, layers) = &self.rewrite.stacks[chunk.job];
-        let array = &layers[chunk.target].array;
+        let Layer { store, array, shape, .. } = &layers[chunk.target];
+        if statistics::is_data(array) {
+            self.rewrite.gauges[*store].measure(shape, &chunk.region[1..], data);
+        }
         let (mut data, mut size) = (Cow::Borrowed(data), variable.dtype.size());
         if let Some((layout, values)) = array.text.zip(variable.values.as_ref()) {
             let string =

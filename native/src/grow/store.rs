@@ -78,6 +78,12 @@ impl Grown {
         Ok(Self { zarr, outline, dim, books, requests, storage: storage.clone(), location: location.to_owned() })
     }
 
+    /// The store as it is by now.
+    pub fn reopened(&self) -> Result<Self> {
+        let zarr = ZarrStore::expect(&self.storage, &self.location, self.requests)?;
+        Self::new(zarr, &self.storage, &self.location, Some(&self.dim), self.requests)
+    }
+
     pub fn name(&self) -> &str {
         &self.outline.name
     }

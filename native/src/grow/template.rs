@@ -11,6 +11,7 @@ use zarrplan_core::grow::{self, Template};
 use zarrplan_core::plan;
 use zarrplan_core::recipe::Recipe;
 use zarrplan_core::schedule::{Job, Target};
+use zarrplan_core::training;
 use zarrplan_core::zarr::metadata;
 use zarrplan_core::zarr::{Compression, ZarrFormat};
 
@@ -76,6 +77,8 @@ impl Blank {
             options.concat_dims.push(scalar.to_owned());
             cube = inputs::load_cube(inputs, &options, storage, resources)?;
         }
+        training::arrange(&mut cube, recipe)?;
+        training::add_statistics(&mut cube, recipe);
         metadata::check_names(&cube.groups, &cube.variables, false)?;
         cube.notes.retain(|note| !note.contains("is a file missing?") && !note.starts_with("no file holds"));
         let dim = grow::growing_dim(&outline(&cube), named)?;
@@ -84,6 +87,7 @@ impl Blank {
 
         let sample = cube.variables.clone();
         let template = grow::template(&mut cube, &dim, &recipe.time, &Reader::new(storage, resources.threads))?;
+        training::counted_steps(&cube)?;
         let plan = plan::plan_cube(&cube, recipe)?;
         cube.notes.extend(plan.warnings);
         let codecs = match recipe.compression() {
@@ -139,7 +143,7 @@ impl Blank {
         })?;
         let mark = Mark { dim: template.dim.clone(), steps: template.steps };
         output.work.put(&join_path(&books(&outline(cube)), MARK), &serde_json::to_vec(&mark)?)?;
-        let documents = writer.documents(cube);
+        let documents = writer.conclude(cube)?;
         output.publish(&documents, schedule.requests)
     }
 }

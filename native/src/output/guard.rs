@@ -65,6 +65,19 @@ pub(super) fn resolved(location: &str) -> PathBuf {
     absolute.ancestors().find_map(real).unwrap_or(absolute)
 }
 
+/// Refuses outputs of which one is, or is inside, another.
+pub fn refuse_if_they_overlap(outputs: &[String]) -> Result<()> {
+    for (at, outer) in outputs.iter().enumerate() {
+        let is_inside =
+            |(other, inner): &(usize, &String)| *other != at && resolved(inner).starts_with(resolved(outer));
+        if let Some((_, inner)) = outputs.iter().enumerate().find(is_inside) {
+            let (inner, outer) = (storage::redact(inner), storage::redact(outer));
+            bail!("the output {inner} is, or is inside, the output {outer}; give each a place of its own");
+        }
+    }
+    Ok(())
+}
+
 /// Refuses an existing `output` that holds an input or a file that an input points to.
 pub fn refuse_if_it_holds_an_input(output: &str, datasets: &[Dataset]) -> Result<()> {
     let (place, mut seen) = (resolved(output), HashSet::new());

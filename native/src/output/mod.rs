@@ -169,7 +169,13 @@ impl Output {
     }
 
     /// Flushes the chunks and then writes the metadata, the last document last, with up to `requests` at once.
-    pub fn publish(mut self, documents: &[(String, Value)], requests: usize) -> Result<()> {
+    pub fn publish(self, documents: &[(String, Value)], requests: usize) -> Result<()> {
+        self.reveal(documents, requests)?;
+        self.tidy()
+    }
+
+    /// The first half of publishing. The same command can still take the store up afterwards.
+    pub fn reveal(&self, documents: &[(String, Value)], requests: usize) -> Result<()> {
         self.locks.iter().try_for_each(|lock| lock.check())?;
         self.work.flush()?;
         let text = |document: &Value| serde_json::to_vec_pretty(document);
@@ -180,6 +186,11 @@ impl Output {
         for (key, document) in roots {
             self.work.replace(key, &text(document)?)?;
         }
+        Ok(())
+    }
+
+    /// The second half: puts the store in its place, and removes the work folder.
+    pub fn tidy(mut self) -> Result<()> {
         if self.is_beside() {
             let (new, old) = (Path::new(self.work.root()), guard::resolved(&self.request.location));
             exchange(new, &old).with_context(|| format!("cannot move {} to {}", new.display(), old.display()))?;

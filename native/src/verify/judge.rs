@@ -8,6 +8,7 @@ use zarrplan_core::cf::time::{self, TimeUnits};
 use zarrplan_core::cf::units;
 use zarrplan_core::dataset::{DataType, Number, Variable, join_path, split_path};
 use zarrplan_core::read::Cells;
+use zarrplan_core::training;
 
 /// How one side's numbers are read.
 pub(super) struct Side {
@@ -16,6 +17,8 @@ pub(super) struct Side {
     units: Option<String>,
     pub keep_bits: Option<u32>,
     missing: Vec<f64>,
+    /// Whether it is the `data` of a training store, which rounds to float32 and has units by channel.
+    is_channels: bool,
 }
 
 impl Side {
@@ -31,7 +34,8 @@ impl Side {
         let time = Calendar::parse(text("calendar").unwrap_or("")).and_then(|it| TimeUnits::parse(text("units")?, it));
         let units = text("units").filter(|units| !units.trim().is_empty()).map(str::to_owned);
         let keep_bits = variable.attrs.number(KEEP_BITS_ATTRIBUTE).and_then(|bits| u32::try_from(bits.as_int()?).ok());
-        Self { packing, time, units, keep_bits: keep_bits.filter(|_| variable.dtype.is_float()), missing }
+        let is_channels = training::is_data(&variable.path, variable.dtype, &variable.attrs);
+        Self { packing, time, units, keep_bits: keep_bits.filter(|_| variable.dtype.is_float()), missing, is_channels }
     }
 
     pub(super) fn size(&self) -> usize {
@@ -117,7 +121,8 @@ impl Judge {
         };
         // Packing and unpacking round, in float32 where either side is of that type.
         let single = [from.dtype, to.dtype].contains(&DataType::Float32);
-        let rounding = if !rescaled {
+        let is_narrowed = store.is_channels && from.dtype != to.dtype && from.dtype.size() >= 4;
+        let rounding = if !rescaled && !is_narrowed {
             0.0
         } else if single {
             f32::EPSILON.into()
@@ -141,7 +146,10 @@ impl Judge {
             let (theirs, ours) = (from.calendar.name(), to.calendar.name());
             return (!from.same_calendar(&to)).then(|| format!("its calendar is {ours}, but {theirs} in {file}"));
         }
-        let (theirs, ours) = (self.source.units.as_deref()?, self.store.units.as_deref().unwrap_or(""));
+        let (theirs, ours) = (
+            self.source.units.as_deref().filter(|_| !self.store.is_channels)?,
+            self.store.units.as_deref().unwrap_or(""),
+        );
         (!units::same(theirs, ours)).then(|| format!("its units are `{ours}`, but `{theirs}` in {file}"))
     }
 

@@ -10,6 +10,7 @@ mod pair;
 mod place;
 mod readers;
 mod report;
+mod statistics;
 
 use std::borrow::Cow;
 use std::sync::Arc;
@@ -24,7 +25,10 @@ use zarrplan_core::dataset::{DataType, Format, Storage as Stored, Variable};
 use zarrplan_core::grid::{self, Region};
 use zarrplan_core::read::Cells;
 use zarrplan_core::size::{ByteSize, MIB};
+use zarrplan_core::training::{CHANNEL, DATA, LONG_NAME, STATISTICS, UNITS};
 
+use crate::engine::Engine;
+use crate::grow;
 use crate::resources::{self, Resources};
 use crate::storage::Storage;
 use crate::zarr_store::ZarrStore;
@@ -59,21 +63,40 @@ pub fn verify(
     resources: &Resources,
 ) -> Result<Report> {
     let store = ZarrStore::expect(storage, location, resources.requests_for(location))?;
+    let mut arranged = grow::statistics::arranged(cube, &store)?;
+    // No input holds these. Arranging has compared the channels' names and units.
+    let is_made = |path: &str| [CHANNEL, UNITS, LONG_NAME].iter().chain(&STATISTICS).any(|name| *name == path);
+    arranged.iter_mut().for_each(|cube| cube.variables.retain(|it| !is_made(&it.path)));
+    let cube = arranged.as_ref().unwrap_or(cube);
     let locations = cube.datasets.iter().map(|dataset| dataset.name.as_str()).chain([location]);
     let threads = locations.map(|location| resources.requests_for(location)).max().unwrap_or(1);
     let room = resources.budget_bytes.saturating_sub(resources::resident_bytes() + RESERVE_BYTES);
     let mut job =
         Job { cube, store: &store, options, readers: Readers::new(storage), threads, room, sparse: Vec::new() };
-    let variables = cube.variables.iter().map(|variable| job.variable(variable)).collect::<Result<Vec<_>>>()?;
+    let mut variables = cube.variables.iter().map(|variable| job.variable(variable)).collect::<Result<Vec<_>>>()?;
 
     let sampled = cube.variables.iter().any(|variable| job.is_sampled(variable));
     let mut notes = job.readers.notes();
+    if let Some(data) = arranged.as_ref().and(store.hierarchy.array(DATA)) {
+        notes.extend(cube.notes.iter().cloned());
+        if sampled {
+            notes.push("a sample does not check the statistics".into());
+        } else if variables.iter().all(VariableReport::is_ok) {
+            variables.extend(statistics::check(
+                Engine { storage, resources },
+                &store,
+                location,
+                &data.variable.dims[0],
+            )?);
+        }
+    }
     if !job.sparse.is_empty() {
         let (arrays, extent) = (job.sparse.join(", "), if sampled { "as far as the sample shows" } else { "there" });
         notes.push(format!("chunks are absent from {arrays}; the inputs hold only the fill value {extent}"));
     }
     let paths = store.hierarchy.arrays.iter().map(|array| &*array.variable.path);
-    let extra: Vec<&str> = paths.filter(|path| cube.variable(path).is_none()).collect();
+    let extra: Vec<&str> =
+        paths.filter(|path| cube.variable(path).is_none() && !(arranged.is_some() && is_made(path))).collect();
     if !extra.is_empty() {
         notes.push(format!("the store also holds {}, which the inputs lack", extra.join(", ")));
     }

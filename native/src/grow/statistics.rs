@@ -1,0 +1,194 @@
+//! Keeps the statistics of a training store right while it is changed.
+//!
+//! What is written is measured on its way. Any other step that the ledger lacks is read back from the store: those
+//! past its end, and those named in the notice of a run that died while it replaced them.
+
+use std::hash::{BuildHasher, RandomState};
+use std::io::ErrorKind;
+use std::ops::Range;
+use std::sync::atomic::AtomicU64;
+
+use anyhow::Result;
+use zarrplan_core::cube::{Cube, CubeVariable};
+use zarrplan_core::dataset::{Number, Values};
+use zarrplan_core::grid::{self, Layout};
+use zarrplan_core::grow::steps::{self, Steps};
+use zarrplan_core::grow::{self, Fitted};
+use zarrplan_core::schedule::{Job, Target};
+use zarrplan_core::training::{self, CHANNEL, Channel, DATA, Period, STATISTICS, UNITS};
+use zarrplan_core::zarr::parse::Array;
+
+use super::store::Grown;
+use crate::engine::Engine;
+use crate::statistics::{FOLDER, Gauge, Gauged, Ledger, PAGE_STEPS, Page, Record};
+use crate::storage::{Lock, Store};
+use crate::zarr_store::ZarrStore;
+
+/// Whether it is the `data` of a training store.
+pub(super) fn is_data(Array { variable, .. }: &Array) -> bool {
+    training::is_data(&variable.path, variable.dtype, &variable.attrs) && variable.shape.len() >= 2
+}
+
+fn data_of(store: &ZarrStore) -> Option<&Array> {
+    store.hierarchy.array(DATA).filter(|array| is_data(array))
+}
+
+/// `cube` with the channels of `store` and only the notes on that, if it is a training store.
+pub fn arranged(cube: &Cube, store: &ZarrStore) -> Result<Option<Cube>> {
+    let Some((data, names)) = data_of(store).zip(store.hierarchy.array(CHANNEL)) else { return Ok(None) };
+    let units = store.hierarchy.array(UNITS).map(|units| store.values(units)).transpose()?;
+    let units = |at: usize| units.as_ref().and_then(|it| it.strings().get(at)).cloned().unwrap_or_default();
+    let channel = |(at, name): (usize, &String)| Channel { name: name.clone(), units: units(at) };
+    let channels: Vec<Channel> = store.values(names)?.strings().iter().enumerate().map(channel).collect();
+    let mut cube = Cube { notes: Vec::new(), ..cube.clone() };
+    training::arrange_as(&mut cube, store.store.root(), &data.variable.dims, &channels)?;
+    Ok(Some(cube))
+}
+
+/// Says which steps a run is replacing. Whoever gets its lock knows that the run has died.
+pub(super) struct Notice {
+    store: Store,
+    key: String,
+    _lock: Box<dyn Lock>,
+}
+
+impl Notice {
+    /// Gives notice, if writing `arrays` changes steps that a training store has.
+    pub fn give(store: &Grown, arrays: &[&Fitted]) -> Result<Option<Self>> {
+        let data = arrays.iter().filter(|it| is_data(store.array(it)));
+        let changed = steps::union(data.flat_map(|it| it.overlap()).map(|segment| segment.axes[0].range()));
+        if changed.is_empty() {
+            return Ok(None);
+        }
+        let (store, name) = (store.zarr.store.clone(), RandomState::new().hash_one(std::process::id()));
+        let key = format!("{FOLDER}/notices/{name:016x}");
+        let lock = store.lock(&format!("{key}.lock"), true)?;
+        store.replace(&format!("{key}.json"), &serde_json::to_vec(&changed)?)?;
+        Ok(Some(Self { store, key, _lock: lock }))
+    }
+
+    /// Those of runs that died, each with its steps.
+    fn abandoned(store: &Store) -> Result<Vec<(Self, Steps)>> {
+        let (folder, mut found) = (format!("{FOLDER}/notices"), Vec::new());
+        for name in store.children(&folder)?.iter().filter_map(|name| name.strip_suffix(".json")) {
+            let key = format!("{folder}/{name}");
+            let lock = match store.lock(&format!("{key}.lock"), false) {
+                Err(error) if error.kind() == ErrorKind::WouldBlock => continue,
+                lock => lock?,
+            };
+            let steps = |bytes: Vec<u8>| serde_json::from_slice(&bytes).unwrap_or_else(|_| steps::others(&[]));
+            let steps = store.get(&format!("{key}.json"))?.map(steps).unwrap_or_default();
+            found.push((Self { store: store.clone(), key, _lock: lock }, steps));
+        }
+        Ok(found)
+    }
+
+    fn withdraw(self) -> Result<()> {
+        self.store.delete(&format!("{}.json", self.key))?;
+        remove_lock(&self.store, &format!("{}.lock", self.key))
+    }
+}
+
+/// Removes the file of a lock that is held. In a bucket, a lock leaves nothing behind.
+fn remove_lock(store: &Store, key: &str) -> Result<()> {
+    Ok(store.local_path().map_or(Ok(()), |_| store.delete(key))?)
+}
+
+/// Brings the statistics of `store` up to date, if it has any. `records` are of what was just written under `notice`.
+pub(super) fn update(engine: Engine<'_>, store: &Grown, records: &[Record], notice: Option<Notice>) -> Result<()> {
+    if data_of(&store.zarr).is_none() {
+        return Ok(());
+    }
+    let key = format!("{FOLDER}/lock");
+    let _lock = store.zarr.store.lock(&key, true)?;
+    let store = &store.reopened()?;
+    let Some(data) = data_of(&store.zarr) else { return Ok(()) };
+    let (steps, mut ledger) = (data.variable.shape[0], Ledger::read(&store.zarr.store, &data.variable.shape)?);
+    let (notices, stale): (Vec<Notice>, Vec<Steps>) = Notice::abandoned(&store.zarr.store)?.into_iter().unzip();
+    let (stale, recorded) = (stale.concat(), ledger.recorded);
+
+    // An array that has become shorter leaves the total of its last page wrong.
+    let unrecorded = if recorded > steps { steps.saturating_sub(1)..steps } else { recorded..steps };
+    let written = records.iter().map(|it| it.place[0]..it.place[0] + 1);
+    let changed = stale.iter().cloned().chain(written).chain([unrecorded]).filter(|it| it.start < it.end.min(steps));
+    let pages = steps::union(changed.map(|it| it.start / PAGE_STEPS..it.end.min(steps).div_ceil(PAGE_STEPS)));
+    for number in pages.iter().cloned().flatten() {
+        let (mut page, is_lost) = ledger.stored_page(number)?;
+        let from = |step: u64| records.partition_point(|it| it.place[0] < step);
+        let partial = page.enter(&records[from(page.steps.start)..from(page.steps.end)]);
+        let is_unknown = |step: &u64| {
+            (is_lost || *step >= recorded) && !page.has(*step) || stale.iter().any(|range| range.contains(step))
+        };
+        let unknown = steps::union(page.steps.clone().filter(is_unknown).chain(partial).map(|step| step..step + 1));
+        for range in unknown {
+            page.enter(&read_back(engine, store, data, range)?);
+        }
+        ledger.add_up(&page, counted(store, data, &page)?.as_deref());
+        ledger.save_page(&page)?;
+    }
+    if !pages.is_empty() {
+        ledger.save(|name| {
+            let array = store.zarr.hierarchy.array(name).filter(|it| is_one_chunk(it, data))?;
+            Some((array.object_key(&[0]), array.compressor()?))
+        })?;
+    }
+    notices.into_iter().chain(notice).try_for_each(Notice::withdraw)?;
+    remove_lock(&store.zarr.store, &key)
+}
+
+/// Whether it is a statistic of `data`, stored as a conversion stores one.
+fn is_one_chunk(Array { variable, layout, .. }: &Array, data: &Array) -> bool {
+    let is_plain = layout.shards.is_none() && variable.dtype.size() == 8 && !variable.encoding.big_endian;
+    training::is_statistic(&variable.attrs) && layout.chunks == data.variable.shape[1..2] && is_plain
+}
+
+/// Whether each step of `page` counts. `None` if all do.
+fn counted(store: &Grown, data: &Array, page: &Page) -> Result<Option<Vec<bool>>> {
+    let dim = &data.variable.dims[0];
+    let time = grow::ordering(&store.outline, DATA, dim, true);
+    let period = Period::of(&data.variable.attrs, dim, time.map(|it| (it.dtype, &*it.attrs)))?;
+    period.zip(time).map(|(period, time)| Ok(period.covers(&store.read_steps(time, page.steps.clone())?))).transpose()
+}
+
+/// Measures some steps of `data` as the store holds them.
+fn read_back(engine: Engine<'_>, store: &Grown, data: &Array, range: Range<u64>) -> Result<Vec<Record>> {
+    let (stored, gauge) = (&data.variable, Gauge::default());
+    let mut regions = [grid::whole(&stored.shape)];
+    regions[0][0] = range.clone();
+    let window = store.window(data, &regions, None, store.requests)?;
+    let empty = CubeVariable {
+        path: DATA.to_owned(),
+        dims: stored.dims.to_vec(),
+        shape: stored.shape.clone(),
+        dtype: stored.dtype,
+        attrs: Default::default(),
+        fill: Number::Float(f64::NAN),
+        sources: Vec::new(),
+        segments: Vec::new(),
+        values: None,
+    };
+    let fitted = Fitted { array: 0, axis: Some(0), before: stored.shape.clone(), variable: empty };
+    let (variable, datasets) = (fitted.with_stored(0, &window.origin, &regions), [window.dataset]);
+    let layout = Layout { chunks: data.layout.chunks.clone(), shards: None };
+    let objects = steps::objects(&regions, &stored.shape, &layout.chunks);
+    let jobs = [Job { variable: &variable, targets: vec![Target { layout, objects }] }];
+    let (schedule, sink) = (engine.schedule(&datasets, &jobs, "")?, Gauged { job: Some(0), gauge: &gauge, sink: None });
+    engine.run(&datasets, &jobs, &schedule, &sink, &AtomicU64::new(0))?;
+    Ok(gauge.take().into_iter().filter(|record| range.contains(&record.place[0])).collect())
+}
+
+/// The statistics of the training store at `location` as its `data` gives them, in the order of [`STATISTICS`].
+pub fn measured(engine: Engine<'_>, location: &str, dim: &str) -> Result<Vec<(&'static str, Values)>> {
+    let store = Grown::open(engine, location, Some(dim))?;
+    let Some(data) = data_of(&store.zarr) else { return Ok(Vec::new()) };
+    let mut ledger = Ledger::new(&store.zarr.store, &data.variable.shape);
+    for number in 0..ledger.pages() {
+        let mut page = ledger.blank_page(number);
+        let counted = counted(&store, data, &page)?;
+        if counted.as_ref().is_none_or(|counted| counted.contains(&true)) {
+            page.enter(&read_back(engine, &store, data, page.steps.clone())?);
+        }
+        ledger.add_up(&page, counted.as_deref());
+    }
+    Ok(STATISTICS.into_iter().zip(ledger.statistics()).collect())
+}

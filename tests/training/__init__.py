@@ -1,0 +1,1 @@
+"""Training stores, and recipes with several outputs."""
