@@ -8,12 +8,18 @@ from collections.abc import Sequence
 from pathlib import Path
 from statistics import median
 
+from .. import inputs
 from ..converting import convert
 from ..frame import BINARY, Bench, remove
 from ..table import Figure
 from .convert import ROWS
 
 PARTS = 16
+# On the other rows a part lasts a tenth of a second, much of it spent in getting fresh memory.
+LARGE = {
+    "Ten times the size": (inputs.cmip_century, "73x192x288"),
+    "20,000 files": (lambda: inputs.many(20_000), "100x90x180"),
+}
 
 
 def cpu_seconds(out: Path, commands: Sequence[Sequence[object]]) -> float:
@@ -36,7 +42,7 @@ def check_same(first: Path, second: Path) -> None:
 def run(bench: Bench) -> None:
     table = bench.table("CPU time of sixteen parts, beside one process")
     whole, split = bench.scratch / "whole.zarr", bench.scratch / "parts.zarr"
-    for row, (archive, chunks) in ROWS.items():
+    for row, (archive, chunks) in (ROWS | LARGE).items():
         if not bench.wants(row):
             continue
         one = convert(archive(), whole, chunks).args
@@ -48,7 +54,9 @@ def run(bench: Bench) -> None:
         # A job that is worth a cluster does not fit in one machine's memory, so there one process spills too.
         spilling = [*one, "--memory", plan["scratch_bytes"] // 4, "--temp-dir", bench.scratch]
         runs = [(whole, [one]), (split, chain), *([(whole, [spilling])] if spills else [])]
-        rounds = [[cpu_seconds(*run) for run in runs] for _ in range(bench.repeats)]
+        rounds = [
+            [cpu_seconds(*run) for run in runs] for _ in range(min(bench.repeats, 3) if row in LARGE else bench.repeats)
+        ]
         alone, together, *with_spill = (median(seconds) for seconds in zip(*rounds, strict=True))
         check_same(whole, split)
         cells: dict[str, Figure | str] = {
