@@ -44,13 +44,22 @@ impl PartialEq for Worker {
 }
 
 impl Worker {
-    /// Starts a worker that runs the module called `name`.
-    pub fn start(name: &str, on_progress: Callback<Progress>) -> Result<Self, String> {
+    /// Starts a scheduler. It runs the page's own module, and so needs no download.
+    pub fn scheduler() -> Result<Self, String> {
+        Self::start("page", &wasm_bindgen::module(), Callback::noop())
+    }
+
+    fn reader(on_progress: Callback<Progress>) -> Result<Self, String> {
+        Self::start("reader", &JsValue::NULL, on_progress)
+    }
+
+    fn start(name: &str, compiled: &JsValue, on_progress: Callback<Progress>) -> Result<Self, String> {
         let options = WorkerOptions::new();
         options.set_name(name);
         options.set_type(WorkerType::Module);
         let worker =
             web_sys::Worker::new_with_options("worker.js", &options).map_err(|error| browser::describe(&error))?;
+        worker.post_message(compiled).map_err(|error| browser::describe(&error))?;
         let waiting = Waiting::default();
         let on_message = EventListener::new(&worker, "message", {
             let waiting = waiting.clone();
@@ -143,12 +152,11 @@ pub fn use_opening<T: DeserializeOwned + 'static>(on_open: Callback<(Worker, T)>
         move |(request, files): (Request, Result<Vec<Given>, String>), ()| {
             cancel.emit(());
             let shown = progress.clone();
-            let (files, reader) = match files
-                .and_then(|files| Ok((files, Worker::start("reader", (move |it| shown.set(Some(it))).into())?)))
-            {
-                Ok(started) => started,
-                Err(cause) => return fault.set(Some(cause)),
-            };
+            let (files, reader) =
+                match files.and_then(|files| Ok((files, Worker::reader((move |it| shown.set(Some(it))).into())?))) {
+                    Ok(started) => started,
+                    Err(cause) => return fault.set(Some(cause)),
+                };
             attempt.replace(Some(reader.clone()));
             progress.set(Some(Progress { doing: "Opening…".to_owned(), share: None }));
             let (attempt, progress, fault, latest) = (attempt.clone(), progress.clone(), fault.clone(), latest.clone());

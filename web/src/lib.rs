@@ -1,7 +1,8 @@
 //! The web page: a chunk calculator and a manifest inspector, over `zarrplan-core`.
 //!
-//! It is three WebAssembly modules. The *page* draws and plans. The *scheduler* works out the frontier and what a
-//! conversion needs, off the page's thread. The *reader* holds files and manifests, and is loaded only when there are some.
+//! It is two WebAssembly modules. The *page* draws and plans; run again in a worker it is the *scheduler*, which works
+//! out the frontier and what a conversion needs. The *reader* is a worker that holds files and manifests, and is loaded
+//! only when there are some.
 
 mod address;
 mod browser;

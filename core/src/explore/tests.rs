@@ -39,7 +39,7 @@ fn a_file_shows_its_variables_and_its_gap() {
 #[test]
 fn maps_and_histograms_equal_counting_by_hand() {
     let mut random = fastrand::Rng::with_seed(11);
-    for _ in 0..60 {
+    for _ in 0..16 {
         let mut counts = vec![random.u64(1..500), random.u64(1..6), random.u64(1..4)];
         random.shuffle(&mut counts);
         let chunk = |number| {

@@ -71,7 +71,7 @@ pub fn use_source(query: &Query, on_query: &Callback<Query>) -> Source {
         let (query, on_query) = (query.clone(), on_query.clone());
         move |joined| {
             if let Some(array) = joined.as_ref().and_then(|joined| preferred(&joined.arrays, query.get("variable"))) {
-                on_query.emit(switched(&query, &joined.as_ref().map_or(&[][..], |it| &it.arrays), array));
+                on_query.emit(switched(&query, joined.as_ref().map_or(&[][..], |it| &it.arrays), array));
             }
         }
     });

@@ -27,7 +27,7 @@ use crate::ui::{self, DropTarget, Tone, words};
 #[component]
 pub(crate) fn Calculator(ToolProps { query, on_query, active }: &ToolProps) -> Html {
     let source = use_source(query, on_query);
-    let scheduler = use_memo((), |()| Worker::start("scheduler", Callback::noop()).ok());
+    let scheduler = use_memo((), |()| Worker::scheduler().ok());
     let known = source.arrays_behind(query);
     let planned = use_memo((query.only(|key| !VIEW_KEYS.contains(&key)), known.clone()), |(query, known)| {
         Outcome::new(query, known.as_ref().map(|known| &known.arrays[..])).map(Rc::new)

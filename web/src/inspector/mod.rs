@@ -108,7 +108,10 @@ struct ShownProps {
 #[component]
 fn Shown(ShownProps { held, on_close, query, on_query }: &ShownProps) -> Html {
     let overview = &held.overview;
-    let findings = use_answer::<Vec<Finding>>(Some((&held.reader, Request::Findings)));
+    // Checking takes the worker longer than any view does, so the views ask first.
+    let is_drawn = use_state_eq(|| false);
+    use_effect_with(is_drawn.setter(), |is_drawn| is_drawn.set(true));
+    let findings = use_answer::<Vec<Finding>>(is_drawn.then_some((&held.reader, Request::Findings)));
     let findings = findings.as_ref().map(|answer| &answer.1);
     let node = Node::named(overview, query.all("show").last());
     let view = Some(query.get("view")).filter(|view| ["files", "references", "findings"].contains(view)).unwrap_or("");
