@@ -65,16 +65,6 @@ def test_finish_names_the_parts_that_are_not_done(archive, one_process, flags):
     assert contents(OUT) == contents("whole.zarr")
 
 
-def test_scratch_is_compressed_where_that_pays(one_process):
-    values = noise(160, 70, 110)
-    values[:80] = 0
-    args = (maps("archive", values, 8), *SERIES)
-    at_once(range(4), 4, *args)
-    sizes = [path.stat().st_size / (values.nbytes / 4) for path in sorted(WORK.glob("scratch/*"))]
-    assert sizes[0] < 0.1 < 0.8 < sizes[-1]
-    assert finished() == one_process(*args)
-
-
 def test_every_kind_of_variable_survives_the_frozen_plan(one_process):
     for index, units in enumerate(["days since 2000-01-01", "hours since 2000-02-01", "days since 2000-03-01"]):
         more = {

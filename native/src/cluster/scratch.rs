@@ -1,13 +1,10 @@
 //! Staged arrays between their two stages: a file for each part, which exists only once it is whole.
 //!
 //! A file holds its cells as they came, and ends in an offset and a length for each: share after share, in C order.
-//! A cell is compressed if, and only if, it is shorter than its elements and their checksum.
 //! To the engine the first stage is a job with another sink, and the second a job with another source.
 
 use std::io::Write;
 use std::ops::Range;
-use std::sync::atomic::AtomicU32;
-use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result, ensure};
@@ -24,11 +21,6 @@ use crate::storage::{ObjectWriter, Store, concurrently};
 
 const PREFIX: &str = "cells-";
 const ENTRY_BYTES: u64 = 16;
-const CHECKSUM_BYTES: u64 = 4;
-/// Compressing and decoding again cost about as much as the rest of a conversion, so they must save more than this.
-const LEAST_RATIO: f64 = 2.5;
-/// After a cell that fell short of that, this many are stored as they are.
-const UNTRIED_CELLS: u32 = 15;
 
 /// The name of a part's file.
 pub(super) fn name(part: usize) -> String {
@@ -58,8 +50,6 @@ pub(super) fn filling(variable: &CubeVariable, parts: &Parts, share: &Share) -> 
 /// Writes one part's file. Its jobs are that part's shares.
 pub(super) struct Filler<'a> {
     shares: &'a [Share],
-    /// Per share, how many cells to come will not be compressed.
-    untried: Vec<AtomicU32>,
     open: Mutex<Open>,
 }
 
@@ -72,12 +62,7 @@ struct Open {
 impl<'a> Filler<'a> {
     pub fn new(scratch: &Store, part: usize, shares: &'a [Share]) -> Result<Self> {
         let tables = shares.iter().map(|share| vec![[0; 2]; cell_count(share) as usize]).collect();
-        let untried = shares.iter().map(|_| AtomicU32::new(0)).collect();
-        Ok(Self {
-            shares,
-            untried,
-            open: Mutex::new(Open { writer: scratch.writer(&name(part), true)?, end: 0, tables }),
-        })
+        Ok(Self { shares, open: Mutex::new(Open { writer: scratch.writer(&name(part), true)?, end: 0, tables }) })
     }
 
     pub fn finish(self) -> Result<()> {
@@ -89,17 +74,7 @@ impl<'a> Filler<'a> {
 
 impl Sink for Filler<'_> {
     fn encode(&self, chunk: &Chunk<'_>, data: &[u8], encoder: &mut Encoder, out: &mut Vec<u8>) -> Result<()> {
-        let untried = &self.untried[chunk.job];
-        let is_tried = untried.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(1)).is_err();
-        if is_tried {
-            encoder.encode(SPILL_CODEC, data.len() / grid::volume(&grid::extent(&chunk.region)) as usize, data, out)?;
-            if out.len() as f64 * LEAST_RATIO > data.len() as f64 {
-                untried.store(UNTRIED_CELLS, Relaxed);
-            }
-        }
-        if !is_tried || out.len() >= data.len() {
-            data.clone_into(out);
-        }
+        encoder.encode(SPILL_CODEC, data.len() / grid::volume(&grid::extent(&chunk.region)) as usize, data, out)?;
         // Cells lie for hours on a disk that others use, and LZ4 has no checksum of its own.
         out.extend(crc32c::crc32c(out).to_le_bytes());
         Ok(())
@@ -165,13 +140,11 @@ pub(super) fn as_source(
     variable: &CubeVariable,
     cell: &[u64],
     region: &[Range<u64>],
-    mut refs: Vec<ChunkRef>,
+    refs: Vec<ChunkRef>,
     files: Vec<SourceFile>,
     datasets: &mut Vec<Dataset>,
 ) -> CubeVariable {
     let held = Share { array: 0, indices: grid::touched(region, cell) }.region(&variable.shape, cell);
-    let plain = grid::volume(cell) * variable.dtype.size() as u64 + CHECKSUM_BYTES;
-    refs.iter_mut().for_each(|it| it.filter_mask = u32::from(it.len == plain));
     let filters = SPILL_CODEC.filter().into_iter().chain([Filter::Crc32c]).collect();
     let stored = Variable {
         path: variable.path.as_str().into(),

@@ -53,7 +53,9 @@ def run(bench: Bench) -> None:
         chain = [[*parts[0], "--only", "plan"], *spills, *parts, [BINARY, "finish", split]]
         # A job that is worth a cluster does not fit in one machine's memory, so there one process spills too.
         spilling = [*one, "--memory", plan["scratch_bytes"] // 4, "--temp-dir", bench.scratch]
-        runs = [(whole, [one]), (split, chain), *([(whole, [spilling])] if spills else [])]
+        runs: list[tuple[Path, Sequence[Sequence[object]]]] = [(whole, [one]), (split, chain)]
+        if spills:
+            runs.append((whole, [spilling]))
         rounds = [
             [cpu_seconds(*run) for run in runs] for _ in range(min(bench.repeats, 3) if row in LARGE else bench.repeats)
         ]
