@@ -48,11 +48,8 @@ pub fn growing_dim(store: &Dataset, named: Option<&str>) -> Result<String, GrowE
     let dims: indexmap::IndexSet<&str> = store.variables.iter().flat_map(|it| &*it.dims).map(String::as_str).collect();
     let store_name = store.name.clone();
     if let Some(dim) = named {
-        let unknown = || GrowError::NoDimension {
-            store: store_name,
-            dim: dim.into(),
-            hint: suggest(dim, dims.clone().into_iter()),
-        };
+        let unknown =
+            || GrowError::NoDimension { store: store_name, dim: dim.into(), hint: suggest(dim, dims.clone()) };
         return dims.contains(dim).then(|| dim.to_owned()).ok_or_else(unknown);
     }
     let times = store

@@ -104,7 +104,8 @@ pub fn fit(cube: &Cube, request: &Request<'_>, contents: &dyn Contents) -> Resul
             (before[axis], shape[axis]) = (growth.before, growth.after);
             if growth.ordered_by.as_deref() == Some(&stored.path) {
                 // The steps that both have were just found to be the same.
-                variable.segments = steps::only(&variable.segments, axis, &[before[axis]..shape[axis]]);
+                variable.segments =
+                    steps::only(&variable.segments, axis, &steps::union(Some(before[axis]..shape[axis])));
             }
         } else if stored.is_coordinate() {
             continue;

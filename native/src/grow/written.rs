@@ -81,7 +81,7 @@ impl Written {
     /// The steps at which nothing that `fitted` holds has been written before.
     pub fn free(&self, fitted: &Fitted) -> Steps {
         let Some(axis) = fitted.axis else { return Vec::new() };
-        let (own, mut taken) = (fitted.overlap(), vec![self.steps..u64::MAX]);
+        let (own, mut taken) = (fitted.overlap(), steps::union(Some(self.steps..u64::MAX)));
         for region in self.of(&fitted.variable.path, &fitted.before) {
             taken.extend(own.iter().filter_map(|it| Some(grid::intersect(&it.region(), &region)?[axis].clone())));
         }

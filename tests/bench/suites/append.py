@@ -4,6 +4,7 @@ import math
 import os
 import shutil
 import subprocess
+import warnings
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -83,4 +84,5 @@ def lengthen(short: Path, long: Path) -> None:
             array[:] = values[0] + (values[1] - values[0]) * np.arange(-rows * chunk, steps)
         else:
             array[:] = values
-    zarr.consolidate_metadata(long)
+    with warnings.catch_warnings(action="ignore"):
+        zarr.consolidate_metadata(long)
