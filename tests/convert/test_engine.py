@@ -136,12 +136,13 @@ def test_thousands_of_files_with_few_handles_and_little_memory():
     assert_same_bits(stored("v")[:], values)
 
 
-def test_too_little_memory_is_refused_with_a_figure_that_works():
+@pytest.mark.parametrize("flags", [[], ["--compression", "zstd:12", "--chunking", "time:2,lat:-1,lon:-1"]])
+def test_too_little_memory_is_refused_with_a_figure_that_works(flags):
     values = noise(8, 1000, 1000)
     maps("in", values, 1, chunksizes=(4, 1000, 1000), zlib=True, complevel=1)
-    message = not_converted("in", "--memory", "20MiB", naming=["--memory"])
+    message = not_converted("in", *flags, "--memory", "20MiB", naming=["--memory"])
     needed = max(float(figure) for figure in re.findall(r"([\d.]+) ?MiB", message))
-    convert_within(int(np.ceil(needed)), "in", OUT)
+    convert_within(int(np.ceil(needed)), "in", OUT, *flags)
     assert_same_bits(stored("v")[:], values)
 
 

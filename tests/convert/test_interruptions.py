@@ -196,6 +196,13 @@ def test_a_changed_job_is_never_mixed_with_finished_work(job, change):
     assert contents(OUT) == contents("fresh.zarr") != job.unbroken
 
 
+def test_chunks_deleted_from_an_unfinished_store_are_written_again(job):
+    with job.at(0.5) as process:
+        let_finish(process, signal.SIGINT)
+    shutil.rmtree(OUT / "v")
+    job.finish()
+
+
 def test_an_input_rewritten_during_the_run_is_not_published(job):
     with job.at(0.5) as process:
         change_an_input(job)

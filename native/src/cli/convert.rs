@@ -69,7 +69,8 @@ pub fn run(args: Args) -> Result<()> {
     let started = Instant::now();
     let recipe = args.recipe.recipe()?;
     let (inputs, ends) = args.ends.split_all(args.overwrite, &recipe)?;
-    let (resources, storage) = (Resources::detect(&args.resources)?, Storage::new(&args.storage));
+    let resources = Resources::detect(&args.resources)?.for_recipes(ends.iter().map(|(_, recipe)| recipe));
+    let storage = Storage::new(&args.storage);
     let engine = Engine { storage: &storage, resources: &resources };
     if let Some(part) = args.part.part {
         let (inputs, request) = args.ends.split_one(args.overwrite, &recipe, "--part")?;

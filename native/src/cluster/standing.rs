@@ -118,9 +118,13 @@ pub fn finish(engine: Engine<'_>, location: &str) -> Result<Option<Vec<String>>>
         count => format!("{first} and {} more came after the parts were planned, and are not in the store", count - 1),
     };
 
+    let writer = Writer { frozen: &plan.frozen, format: plan.format, store: &output.work };
+    let journal = Journal::new(&plan.frozen.fingerprint, plan.frozen.arrays.len()).with_stored(&output.work)?;
+    if let Some(key) = writer.lost_object(&journal)? {
+        bail!("{name} is not published, as {key} was written and is gone; delete the store, and run the parts again");
+    }
     plan.clear_scratch(storage, &output.work)?;
-    let documents =
-        Writer { frozen: &plan.frozen, format: plan.format, store: &output.work }.conclude(&snapshot.cube)?;
+    let documents = writer.conclude(&snapshot.cube)?;
     output.publish(&documents, engine.resources.requests_for(location))?;
     Ok(Some(Vec::from_iter(later.first().map(note))))
 }

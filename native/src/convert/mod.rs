@@ -5,12 +5,14 @@ mod joint;
 pub mod lossy;
 
 use std::borrow::Cow;
+use std::collections::HashSet;
 use std::ops::Range;
 use std::sync::Mutex;
 
 use anyhow::Result;
 use zarrplan_core::cube::{Cube, CubeVariable};
-use zarrplan_core::dataset::{DataType, Dataset};
+use zarrplan_core::dataset::{DataType, Dataset, join_path};
+use zarrplan_core::grid;
 use zarrplan_core::recipe::Recipe;
 use zarrplan_core::schedule::{Job, Schedule, Target};
 use zarrplan_core::zarr::metadata::{self, ArraySpec, Pipeline};
@@ -75,13 +77,23 @@ impl<'a> Conversion<'a> {
         metadata::check_names(&cube.groups, &cube.variables, false)?;
         let fingerprint = frozen::fingerprint(&cube.datasets, recipe)?;
         let mut abandoned = Frozen::read(&output.work)?;
-        let resumed = abandoned.take_if(|it| it.fingerprint == fingerprint && it.arrays.len() == cube.variables.len());
+        let mut journal = Journal::new(&fingerprint, cube.variables.len());
+        let mut resumed = None;
+        if let Some(frozen) =
+            abandoned.as_ref().filter(|it| it.fingerprint == fingerprint && it.arrays.len() == cube.variables.len())
+        {
+            let stored = journal.clone().with_stored(&output.work)?;
+            let writer = Writer { frozen, format: recipe.zarr_format(), store: &output.work };
+            if writer.lost_object(&stored)?.is_none() {
+                (journal, resumed) = (stored, abandoned.take());
+            }
+        }
         if resumed.is_none() {
             output.refuse_existing()?;
         }
         if abandoned.is_some() {
             cube.notes.push(
-                "the inputs or the options differ from those of the unfinished store, so it is begun anew".into(),
+                "the unfinished store has other inputs or options, or has lost chunks, so it is begun anew".into(),
             );
         }
         let ranges = resumed
@@ -101,8 +113,6 @@ impl<'a> Conversion<'a> {
         let (is_resumed, inputs) = (resumed.is_some(), cube.datasets.len());
         let arrays = cube.variables.iter().zip(plan.layouts).map(array).collect();
         let mut frozen = resumed.unwrap_or(Frozen { fingerprint, inputs, ranges, arrays });
-        let journal = Journal::new(&frozen.fingerprint, frozen.arrays.len());
-        let journal = if is_resumed { journal.with_stored(&output.work)? } else { journal };
 
         let variables = sources(&cube);
         let schedule = schedule(&cube.datasets, &jobs(&variables, &frozen, &journal))?;
@@ -190,6 +200,21 @@ impl Writer<'_> {
         journal.add(written());
         lock(&lost).take().map_or(Ok(()), Err)?;
         Ok(Totals { objects: sink.count.into_inner(), stored_bytes: sink.stored_bytes.into_inner() })
+    }
+
+    /// The key of an object that `journal` records and that is gone, as after `rm -r STORE/*`, which spares the journal.
+    pub fn lost_object(&self, journal: &Journal) -> Result<Option<String>> {
+        for (at, array) in self.frozen.arrays.iter().enumerate().filter(|(at, _)| journal.count(*at) > 0) {
+            let (keys, counts) = (self.format.keys(), grid::chunk_counts(&array.shape, array.layout.object()));
+            let entries = self.store.list(&array.path)?;
+            let present =
+                entries.iter().filter_map(|entry| keys.number(entry.key.get(array.path.len() + 1..)?, &counts));
+            let present: HashSet<u64> = present.collect();
+            if let Some(lost) = journal.done(at).find(|number| !present.contains(number)) {
+                return Ok(Some(join_path(&array.path, &keys.key(&grid::unravel(lost, &counts)))));
+            }
+        }
+        Ok(None)
     }
 
     /// Once every object is written, stores any statistics and gives the metadata for [`Output::publish`].

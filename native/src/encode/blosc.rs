@@ -17,6 +17,11 @@ const HEADER_BYTES: usize = 16;
 /// Blosc stores less than this as it is, and never splits a block into streams that are shorter.
 const LEAST_BYTES: usize = 128;
 
+/// The zstd level that a blosc level stands for.
+pub(super) fn zstd_level(level: u32) -> i32 {
+    if level < 9 { 2 * level as i32 - 1 } else { zstd_safe::max_c_level() }
+}
+
 #[derive(Default)]
 pub(super) struct Scratch {
     zstd: Option<CCtx<'static>>,
@@ -79,7 +84,7 @@ impl Frame {
 
     fn with_zstd(&self, data: &[u8], Scratch { zstd, shuffled }: &mut Scratch, out: &mut Vec<u8>) -> Result<()> {
         let zstd = zstd.get_or_insert_default();
-        let level = if self.level < 9 { 2 * self.level as i32 - 1 } else { zstd_safe::max_c_level() };
+        let level = zstd_level(self.level);
         // Level 1 keeps the match length that zstd gives a whole block, though streams are shorter. Rows of bits have
         // long matches or none, so there it also searches in strides: a sixth faster, for 1% in size. Zero is "default".
         let (least_match, stride) = match (level, self.shuffle) {

@@ -6,8 +6,9 @@ mod shuffle;
 
 use anyhow::{Result, anyhow};
 use libdeflater::CompressionLvl;
-use zarrplan_core::zarr::Codec;
-use zstd::zstd_safe::{self, CCtx};
+use zarrplan_core::zarr::metadata::BLOSC_BLOCK_BYTES;
+use zarrplan_core::zarr::{BloscCompressor, Codec};
+use zstd::zstd_safe::{self, CCtx, zstd_sys};
 
 /// One thread's compressors. Each is made on first use.
 #[derive(Default)]
@@ -42,6 +43,20 @@ impl Encoder {
         }
         Ok(())
     }
+}
+
+/// What one thread's context for `codec` takes, with chunks of `chunk_bytes`, beyond that of the usual levels.
+pub fn extra_context_bytes(codec: Codec, chunk_bytes: u64) -> u64 {
+    let (level, input_bytes) = match codec {
+        Codec::Zstd(level) => (level, chunk_bytes),
+        Codec::Blosc(BloscCompressor::Zstd, level, _) => (blosc::zstd_level(level), BLOSC_BLOCK_BYTES as u64),
+        Codec::Gzip(_) | Codec::Blosc(..) | Codec::None => return 0,
+    };
+    // SAFETY: both functions only compute with the numbers that they are given.
+    let estimate = |level| unsafe {
+        zstd_sys::ZSTD_estimateCCtxSize_usingCParams(zstd_sys::ZSTD_getCParams(level, input_bytes.max(1), 0))
+    };
+    estimate(level).saturating_sub(estimate(3)) as u64
 }
 
 fn zstd_error(code: usize) -> anyhow::Error {

@@ -18,12 +18,13 @@ use zarrplan_core::filter::Decoder;
 use zarrplan_core::grid::{self, Index, Region};
 use zarrplan_core::schedule::{Emit, Job, Lane, Limits, Pass, Schedule, Stage};
 use zarrplan_core::size::{ByteSize, MIB};
+use zarrplan_core::zarr::Codec;
 
 use self::buffers::Buffer;
 use self::dispatch::{Dispatcher, Task};
 pub use self::spill::CODEC as SPILL_CODEC;
 use self::spill::Spill;
-use crate::encode::Encoder;
+use crate::encode::{self, Encoder};
 use crate::inputs::{self, Reference};
 use crate::resources::{self, Resources};
 use crate::storage::{self, Storage};
@@ -79,7 +80,14 @@ impl Engine<'_> {
         let uploads = if has_shards && storage::is_remote(output) { 8 * storage::PART_BYTES as u64 } else { 0 };
         buffers::release_freed_memory();
         let further = jobs.iter().map(|job| job.targets.len().saturating_sub(1) as u64).max().unwrap_or(0);
-        let taken = resources::resident_bytes() + RESERVE_BYTES + further * STORE_BYTES + uploads;
+        let chunk_bytes = |job: &Job<'_>| {
+            let largest = job.targets.iter().map(|target| grid::volume(&target.layout.chunks)).max().unwrap_or(0);
+            largest.saturating_mul(job.variable.dtype.size() as u64)
+        };
+        let chunk_bytes = jobs.iter().map(chunk_bytes).max().unwrap_or(0);
+        let context = |codec: &Codec| *threads as u64 * encode::extra_context_bytes(*codec, chunk_bytes);
+        let contexts: u64 = self.resources.codecs.iter().map(context).sum();
+        let taken = resources::resident_bytes() + RESERVE_BYTES + further * STORE_BYTES + uploads + contexts;
         let limits = Limits {
             memory: budget_bytes.saturating_sub(taken),
             threads: *threads,

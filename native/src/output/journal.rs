@@ -62,6 +62,11 @@ impl Journal {
         }
     }
 
+    /// The numbers of an array's finished objects.
+    pub fn done(&self, array: usize) -> impl Iterator<Item = u64> {
+        self.done[array].iter().cloned().flatten()
+    }
+
     /// How many objects of an array are done.
     pub fn count(&self, array: usize) -> u64 {
         self.done[array].iter().map(|range| range.end - range.start).sum()

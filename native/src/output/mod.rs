@@ -77,7 +77,7 @@ impl Output {
         }
         let holds = guard::look(&place)?;
         // A run killed while it published has left both its metadata and its plan. `refuse_existing` settles that.
-        let is_publishing = stored_plan(&place)?.is_some();
+        let is_publishing = holds == Holds::Store && stored_plan(&place)?.is_some();
         let work = match &holds {
             Holds::Other(found) => bail!(
                 "{name} holds `{found}`, which is no part of a Zarr store, so it is never replaced, even with \

@@ -12,7 +12,9 @@ use anyhow::{Result, ensure};
 use host::Host;
 pub use host::{free_space, peak_resident_bytes, resident_bytes};
 use serde::Serialize;
+use zarrplan_core::recipe::Recipe;
 use zarrplan_core::size::{ByteSize, MIB};
+use zarrplan_core::zarr::{Codec, Compression};
 
 use crate::storage::Tuning;
 
@@ -78,6 +80,9 @@ pub struct Resources {
     pub memory_from: &'static str,
     /// Requests in flight, if the user chose.
     pub requests: Option<usize>,
+    /// The codecs that the user named. At high levels their contexts take a share of the budget.
+    #[serde(skip)]
+    pub codecs: Vec<Codec>,
     /// What was changed to fit, for the command to show.
     pub notes: Vec<String>,
 }
@@ -128,8 +133,17 @@ impl Resources {
             threads_from,
             memory_from,
             requests: flags.requests.map(NonZeroUsize::get),
+            codecs: Vec::new(),
             notes,
         })
+    }
+
+    /// These resources, for writing as `recipes` say.
+    #[must_use]
+    pub fn for_recipes<'a>(self, recipes: impl IntoIterator<Item = &'a Recipe>) -> Self {
+        let named =
+            |recipe: &Recipe| if let Compression::Fixed(codec) = recipe.compression() { Some(codec) } else { None };
+        Self { codecs: recipes.into_iter().filter_map(named).collect(), ..self }
     }
 
     /// Requests to keep in flight for `location`.
