@@ -44,7 +44,7 @@ fn maps_and_histograms_equal_counting_by_hand() {
         random.shuffle(&mut counts);
         let chunk = |number| {
             let len = random.u64(0..5000);
-            (len % 4 != 0).then_some(ChunkRef { number, offset: 0, len, file: 0, filter_mask: 0 })
+            (!len.is_multiple_of(4)).then_some(ChunkRef { number, offset: 0, len, file: 0, filter_mask: 0 })
         };
         let refs: Vec<ChunkRef> = (0..grid::volume(&counts)).filter_map(chunk).collect();
         let mut axes = [0, 1, 2];
