@@ -40,6 +40,12 @@ pub fn replace_hash(hash: &str) {
     replaced.or_else(|_| window().location().replace(hash)).ok();
 }
 
+/// What a field holds now. On a busy page, a click can come before what was just typed has been drawn.
+pub fn field_value(id: &str) -> String {
+    let field = document().get_element_by_id(id);
+    field.and_then(|field| Reflect::get(&field, &"value".into()).ok()?.as_string()).unwrap_or_default()
+}
+
 /// The words of a JavaScript exception.
 pub fn describe(error: &JsValue) -> String {
     let message = Reflect::get(error, &"message".into()).ok().and_then(|message| message.as_string());

@@ -24,8 +24,7 @@ pub fn options(labelled: Labelled) -> Options {
 impl Form {
     /// A callback that moves to the state that `change` makes of this one.
     pub fn change<T: 'static>(&self, change: impl Fn(&Query, T) -> Query + 'static) -> Callback<T> {
-        let query = self.query.clone();
-        self.on_query.reform(move |value| change(&query, value))
+        self.on_query.reform(move |value| change(&super::or_example(Query::current()), value))
     }
 
     /// A callback that sets `key`.

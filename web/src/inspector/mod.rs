@@ -116,10 +116,7 @@ fn Shown(ShownProps { held, on_close, query, on_query }: &ShownProps) -> Html {
     let node = Node::named(overview, query.all("show").last());
     let view = Some(query.get("view")).filter(|view| ["files", "references", "findings"].contains(view)).unwrap_or("");
 
-    let change = |change: fn(&Query, String) -> Query| {
-        let query = query.clone();
-        on_query.reform(move |value| change(&query, value))
-    };
+    let change = |change: fn(&Query, String) -> Query| on_query.reform(move |value| change(&Query::current(), value));
     let on_node = change(|query, path| query.with_all("show", [&*path]).with("view", "").with("key", ""));
     let on_key = change(|query, key| query.with("key", &key));
     let on_reference = {
@@ -170,9 +167,13 @@ fn Summary(SummaryProps { held, on_close, faults }: &SummaryProps) -> Html {
     let overview = &held.overview;
     let (prefix, fault) = (use_state(String::new), use_state(|| None::<String>));
     let on_download = Callback::from({
-        let (reader, prefix, fault) = (held.reader.clone(), prefix.clone(), fault.clone());
+        let (reader, fault) = (held.reader.clone(), fault.clone());
         move |_| {
-            let (reader, request, fault) = (reader.clone(), Request::Download(prefix.trim().to_owned()), fault.clone());
+            let (reader, request, fault) = (
+                reader.clone(),
+                Request::Download(browser::field_value("url-prefix").trim().to_owned()),
+                fault.clone(),
+            );
             yew::platform::spawn_local(async move {
                 let blob = reader.ask_for_blob(&request).await;
                 fault.set(blob.map(|blob| browser::download("manifest.json", &blob)).err());

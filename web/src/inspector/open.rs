@@ -23,18 +23,16 @@ pub fn Welcome(WelcomeProps { on_files, open, query, on_query, status }: &Welcom
     let pasted = use_state(AttrValue::default);
     let url = query.get("url").to_owned();
     let on_sample = open.reform(|_| (Request::Fetch(SAMPLE.to_owned()), Ok(Vec::new())));
-    let on_fetch = open.reform({
-        let url = url.trim().to_owned();
-        move |event: SubmitEvent| {
-            event.prevent_default();
-            let is_web = ["https://", "http://"].iter().any(|scheme| url.to_ascii_lowercase().starts_with(scheme));
-            let fault = "a browser can fetch only addresses that start with `https://` or `http://`";
-            (Request::Fetch(url.clone()), if is_web { Ok(Vec::new()) } else { Err(fault.to_owned()) })
-        }
+    let on_fetch = open.reform(|event: SubmitEvent| {
+        event.prevent_default();
+        let url = browser::field_value("url").trim().to_owned();
+        let is_web = ["https://", "http://"].iter().any(|scheme| url.to_ascii_lowercase().starts_with(scheme));
+        let fault = "a browser can fetch only addresses that start with `https://` or `http://`";
+        (Request::Fetch(url), if is_web { Ok(Vec::new()) } else { Err(fault.to_owned()) })
     });
-    let on_pasted = open.reform({
-        let text = (*pasted).clone();
-        move |_| (Request::Open, Ok(vec![Given { path: "Pasted text".to_owned(), blob: browser::text_blob(&text) }]))
+    let on_pasted = open.reform(|_| {
+        let blob = browser::text_blob(&browser::field_value("pasted-manifest"));
+        (Request::Open, Ok(vec![Given { path: "Pasted text".to_owned(), blob }]))
     });
     let on_url = on_query.reform({
         let query = query.clone();
