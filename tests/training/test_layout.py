@@ -119,6 +119,16 @@ def test_refusals_come_before_the_first_write(options, more, naming):
     assert not Path("out.zarr").exists()
 
 
+def test_a_training_store_as_the_input():
+    write("a.nc", weather(8), 0)
+    zarrplan("convert", "a.nc", "all.zarr", *TRAINING)
+    zarrplan("convert", "all.zarr", "day.zarr", *TRAINING, "--stats-until", "2019-12-01", "--verify")
+    check("day.zarr", weather(8), 4)
+    zarrplan("convert", "day.zarr", "series.zarr", "--access-pattern", "temporal", "--verify")
+    check("series.zarr", weather(8), 4)
+    assert not Path("series.zarr/data/.zarrplan").exists()
+
+
 def test_verify_finds_a_wrong_statistic_and_a_wrong_value():
     write("a.nc", weather(3), 0)
     zarrplan("convert", "a.nc", "out.zarr", *TRAINING)

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from conftest import contents, refused, zarrplan, zarrplan_json
+from conftest import contents, refused, write_netcdf, zarrplan, zarrplan_json
 from convert.stepping import let_finish, paused_when
 from servers import CREDENTIALS, s3_client, s3_server
 
@@ -116,6 +116,16 @@ def test_regions_written_at_once():
     zarrplan("write-region", files[0], "out.zarr")
     check("out.zarr", values)
     assert statistics_bytes("out.zarr") == statistics_bytes(whole())
+
+
+def test_files_of_one_step_with_a_scalar_time():
+    values = weather(3)[:, 2:3]
+    for step, field in enumerate(values):
+        time = ((), np.int32(step), {"units": "days since 2000-01-01"})
+        write_netcdf(f"{step}.nc", {"time": time, "t2m": ("y x", field[0], {"coordinates": "time"})})
+    zarrplan("convert", "0.nc", "1.nc", "out.zarr", *TRAINING)
+    zarrplan("append", "2.nc", "out.zarr")
+    check("out.zarr", values)
 
 
 def test_in_a_bucket(tmp_path):

@@ -133,7 +133,9 @@ fn maps_and_series_share_one_spill_within_the_memory_of_either() {
     let jobs = [Job { variable: &variable, targets: vec![target([4, 48, 144]), target([3650, 8, 16])] }];
     let schedule = Schedule::new(&datasets, &jobs, limits(100 * MIB)).unwrap();
     assert_eq!((schedule.threads, schedule.spill_bytes), (2, variable.bytes()));
-    assert_eq!((schedule.passes[0].order.len(), schedule.written_bytes()), (3650, 2 * variable.bytes()));
+    let stages: Vec<Stage> = schedule.passes.iter().map(|pass| pass.stage).collect();
+    assert_eq!(stages, [Stage::ToSpill, Stage::FromSpill, Stage::FromSpill]);
+    assert_eq!(schedule.written_bytes(), 2 * variable.bytes());
 }
 
 /// The parts of `jobs`, having checked that each object and each cell has exactly one.

@@ -24,6 +24,10 @@ pub struct Channel {
 /// If `recipe` is for training, replaces the cube's fields with `data` and its coordinates.
 pub fn arrange(cube: &mut Cube, recipe: &Recipe) -> Result<(), TrainingError> {
     if recipe.access_pattern != Some(AccessPattern::Training) {
+        // In another layout, what a training store holds is just arrays.
+        if let Some(at) = super::position(&cube.variables) {
+            cube.variables[at].attrs.remove(LAYOUT_ATTRIBUTE.0);
+        }
         return Ok(());
     } else if recipe.packing.is_enabled() {
         return Err(TrainingError::Packed);
