@@ -156,11 +156,11 @@ if __name__ == "__main__":
 """
 
 
-@pytest.mark.parametrize("method", ["fork", "spawn"])
-def test_the_class_in_the_docs_loads_in_worker_processes(method):
+@pytest.mark.parametrize(("method", "options"), [("fork", ""), ("spawn", ""), ("fork", "--compression zstd")])
+def test_the_class_in_the_docs_loads_in_worker_processes(method, options):
     values = weather(6)
     write("a.nc", values, 0)
-    zarrplan("convert", "a.nc", "out.zarr", *TRAINING)
+    zarrplan("convert", "a.nc", "out.zarr", *TRAINING, *options.split())
     (code,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/training.md").read_text(), re.DOTALL)
     Path("loader.py").write_text(code + LOADER)
     subprocess.run([sys.executable, "loader.py", method], check=True, timeout=120)

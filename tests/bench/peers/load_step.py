@@ -1,13 +1,15 @@
 """Loads one step of a store into a (channel, y, x) array, and prints the median seconds and a checksum.
 
-usage: load_step.py training|xarray|dask|zarr STORE
+usage: load_step.py docs|training|xarray|dask|zarr STORE
 """
 
+import re
 import statistics
 import sys
 import time
 import zlib
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -17,6 +19,12 @@ import zarr
 
 def loader(how: str, store: str) -> Callable[[], Any]:
     """What loads the step. Opening the store is not timed, as a data loader does that once."""
+    if how == "docs":
+        page = (Path(__file__).parents[3] / "docs/training.md").read_text()
+        defined: dict[str, Any] = {}
+        exec(re.findall(r"```python\n(.*?)```", page, re.DOTALL)[0], defined)
+        steps = defined["Steps"](store)
+        return lambda: steps.read(0)
     if how == "training":
         data = zarr.open_array(f"{store}/data", mode="r")
         return lambda: data[0]

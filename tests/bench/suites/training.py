@@ -39,17 +39,18 @@ def run(bench: Bench) -> None:
     folder, ours = cached("one-step", write_step), bench.scratch / "train.zarr"
     convert = [BINARY, "convert", *sorted(folder.glob("*.nc")), ours, "--access-pattern", "training", "--quiet"]
     bench.compare(Command(convert, ours), repeats=1)
-    readers = {"training": ours} | dict.fromkeys(("xarray", "dask", "zarr"), folder / "xarray.zarr")
+    readers = {"docs": ours, "training": ours} | dict.fromkeys(("xarray", "dask", "zarr"), folder / "xarray.zarr")
     runs = bench.compare(*(Command(peer("load_step", how, store)) for how, store in readers.items()), repeats=1)
     printed = [run.stdout.split() for run in runs]
     if len({checksum for _, checksum in printed}) != 1:
         raise RuntimeError(f"the readers loaded different values: {printed}")
-    training, *others = (float(seconds) for seconds, _ in printed)
+    training, plain, *others = (float(seconds) for seconds, _ in printed)
     names = ("xarray's store: xarray", "with dask", "with zarr alone")
     table.add(
         ROW,
         {
-            "Training store": Figure(training, "s"),
+            "Training store: the docs' class": Figure(training, "s"),
+            "with `data[step]`": Figure(plain, "s"),
             **{name: Figure(seconds, "s") for name, seconds in zip(names, others, strict=True)},
             "Speed-up on the fastest": Figure(min(others) / training, "x", at_least=2),
             "Size against xarray's": Figure(size_of(ours) / size_of(folder / "xarray.zarr"), "x"),
