@@ -57,7 +57,8 @@ def output(*args: object) -> str:
 
 
 def planned(files: list[Path], *flags: str) -> dict[str, Any]:
-    variables = json.loads(output(BINARY, "plan", *files, *flags, "--json"))["variables"]
+    report = json.loads(output(BINARY, "plan", *files, *flags, "--json"))
+    variables: dict[str, dict[str, Any]] = report["variables"]
     return next(variable for variable in variables.values() if not variable["is_coordinate"])
 
 
@@ -126,7 +127,7 @@ def check_estimates(bench: Bench) -> None:
         ranks = [rank(seconds[:, column]) for seconds in (estimated, measured)]
         factors = np.exp(np.abs(np.log(estimated[:, column] / measured[:, column])))
         cells: dict[str, Figure | str] = {
-            "Rank correlation": Figure(float(np.corrcoef(ranks)[0, 1]), at_least=0.9),
+            "Rank correlation": Figure(float(np.asarray(np.corrcoef(ranks))[0, 1]), at_least=0.9),
             "Median error": Figure(float(np.median(factors)), "x"),
             "Largest error": Figure(float(factors.max()), "x"),
         }
