@@ -2,6 +2,11 @@
 
 use smallvec::SmallVec;
 
+/// Runs of up to this many bytes are too short for the processor to fetch ahead on its own.
+const SHORT_RUN: usize = 128;
+/// So many of them stay in the cache from their fetch to their copy.
+const FETCHED_ROWS: usize = 2048;
+
 /// Where a box lies in a buffer, in elements.
 #[derive(Clone, Copy, Debug)]
 pub struct Place<'a> {
@@ -33,7 +38,21 @@ pub fn copy_box(extent: &[u64], size: usize, source: &[u8], from: Place<'_>, tar
             _ => loops.push(next),
         }
     }
-    nest(&loops, run, &source[from.start as usize * size..], &mut target[to.start as usize * size..]);
+    let source = &source[from.start as usize * size..];
+    if run <= SHORT_RUN && loops.iter().map(|it| it.count).product::<usize>() <= FETCHED_ROWS {
+        std::hint::black_box(fetch(&loops, source));
+    }
+    nest(&loops, run, source, &mut target[to.start as usize * size..]);
+}
+
+/// Reads the first byte of each run. Short runs far apart each miss the cache; a loop this tight keeps many misses
+/// under way at once, where the copy itself would wait for a few at a time.
+fn fetch(loops: &[Loop], source: &[u8]) -> u8 {
+    match *loops {
+        [] => 0,
+        [rows] => source.iter().step_by(rows.from.max(1)).take(rows.count).fold(0, |all, byte| all ^ byte),
+        [ref inner @ .., outer] => (0..outer.count).fold(0, |all, at| all ^ fetch(inner, &source[at * outer.from..])),
+    }
 }
 
 fn nest(loops: &[Loop], run: usize, source: &[u8], target: &mut [u8]) {
