@@ -86,9 +86,9 @@ impl Frame {
         let zstd = zstd.get_or_insert_default();
         let level = zstd_level(self.level);
         // Level 1 keeps the match length that zstd gives a whole block, though streams are shorter. Rows of bits have
-        // long matches or none, so there it also searches in strides: a sixth faster, for 1% in size. Zero is "default".
+        // long matches or none, so there it also searches in strides: a fifth faster, for 1.5% in size. Zero is "default".
         let (least_match, stride) = match (level, self.shuffle) {
-            (1, Shuffle::Bit) => (7, 7),
+            (1, Shuffle::Bit) => (7, 15),
             (1, _) => (7, 0),
             _ => (0, 0),
         };

@@ -18,7 +18,6 @@ use zarrplan_core::filter::Decoder;
 use zarrplan_core::grid::{self, Index, Region};
 use zarrplan_core::schedule::{Emit, Job, Lane, Limits, Pass, Schedule, Stage};
 use zarrplan_core::size::{ByteSize, MIB};
-use zarrplan_core::zarr::Codec;
 
 use self::buffers::Buffer;
 use self::dispatch::{Dispatcher, Task};
@@ -85,16 +84,19 @@ impl Engine<'_> {
             largest.saturating_mul(job.variable.dtype.size() as u64)
         };
         let chunk_bytes = jobs.iter().map(chunk_bytes).max().unwrap_or(0);
-        let context = |codec: &Codec| *threads as u64 * encode::extra_context_bytes(*codec, chunk_bytes);
-        let contexts: u64 = self.resources.codecs.iter().map(context).sum();
-        let taken = resources::resident_bytes() + RESERVE_BYTES + further * STORE_BYTES + uploads + contexts;
-        let limits = Limits {
-            memory: budget_bytes.saturating_sub(taken),
-            threads: *threads,
-            requests: if waits { requests } else { 0 },
-            remote,
-            spill_in_memory: *temp_in_ram,
+        let context: u64 = self.resources.codecs.iter().map(|it| encode::extra_context_bytes(*it, chunk_bytes)).sum();
+        let fixed = resources::resident_bytes() + RESERVE_BYTES + further * STORE_BYTES + uploads;
+        let attempt = |threads: usize| {
+            let taken = fixed + threads as u64 * context;
+            let (memory, requests) = (budget_bytes.saturating_sub(taken), if waits { requests } else { 0 });
+            let limits = Limits { memory, threads, requests, remote, spill_in_memory: *temp_in_ram };
+            (threads, taken, Schedule::new(datasets, jobs, limits))
         };
+        // The schedule lowers its threads to fit, but does not know what their contexts take.
+        let (mut tried, mut taken, mut schedule) = attempt(*threads);
+        while schedule.is_err() && context > 0 && tried > 1 {
+            (tried, taken, schedule) = attempt(tried / 2);
+        }
         let refuse = |what: &str, needed: u64| {
             let (needed, budget) = (needed.div_ceil(MIB) + 2, ByteSize(*budget_bytes));
             let spill = if *temp_in_ram { ", give a --temp-dir that is not in RAM" } else { "" };
@@ -102,7 +104,7 @@ impl Engine<'_> {
                 "{what} needs {needed} MiB of memory, but the limit is {budget}; pass --memory {needed}MiB{spill} or choose smaller chunks"
             )
         };
-        let mut schedule = Schedule::new(datasets, jobs, limits).map_err(|it| {
+        let mut schedule = schedule.map_err(|it| {
             refuse(&format!("writing `{}`", it.variable), (taken + it.needed.0).max(resources::peak_resident_bytes()))
         })?;
         if resources::peak_resident_bytes() > *budget_bytes {

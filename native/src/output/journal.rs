@@ -15,6 +15,9 @@ use crate::storage::{Store, Tuning, concurrently};
 /// The name of the journal file of a run in one process. Those of parts start as it does.
 pub const WHOLE: &str = "journal.json";
 
+/// The least time between two records while a run goes well.
+const SHORTEST_PAUSE: Duration = Duration::from_secs(3);
+
 /// The finished objects of one plan.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Journal {
@@ -98,12 +101,12 @@ impl Journal {
             let journal = &mut *self;
             let keeper = scope.spawn(move || {
                 // A kill loses a tenth of the work or a minute of it, and flushing takes at most a tenth of the time.
-                let (start, mut pause) = (Instant::now(), Duration::from_secs(1));
+                let (start, mut pause) = (Instant::now(), SHORTEST_PAUSE);
                 while ended.recv_timeout(pause) == Err(RecvTimeoutError::Timeout) {
                     let before = Instant::now();
                     journal.record(store, name, written())?;
                     pause = (start.elapsed() / 10)
-                        .clamp(Duration::from_secs(1), Duration::from_secs(60))
+                        .clamp(SHORTEST_PAUSE, Duration::from_secs(60))
                         .max(before.elapsed() * 10);
                 }
                 anyhow::Ok(())

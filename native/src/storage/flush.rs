@@ -4,29 +4,54 @@ use std::fs::File;
 use std::io;
 #[cfg(target_os = "linux")]
 use std::os::fd::AsRawFd;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::Mutex;
+
+use crate::engine::lock;
 
 /// Writes from this size on start their way to the disk at once. Smaller ones go faster in one batch at the flush.
 const WRITEBACK_BYTES: u64 = 128 << 10;
 /// After this many bytes, the disk is asked to empty its own cache, which writeback alone only fills.
-const DRAIN_BYTES: u64 = 24 << 20;
+const DRAIN_BYTES: u64 = 16 << 20;
+/// The most files kept open until the next drain.
+const KEPT_FILES: usize = 40;
+
+/// What was written since the last drain began.
+struct Undrained {
+    files: Vec<File>,
+    bytes: u64,
+    is_draining: bool,
+}
+
+static UNDRAINED: Mutex<Undrained> = Mutex::new(Undrained { files: Vec::new(), bytes: 0, is_draining: false });
 
 /// Sends the last `bytes` written to `file` on their way, without waiting. Failures show in the final flush.
 pub(super) fn ahead(file: &File, bytes: u64) {
-    static UNDRAINED: AtomicU64 = AtomicU64::new(0);
-    static DRAINING: AtomicBool = AtomicBool::new(false);
     if bytes < WRITEBACK_BYTES {
         return;
     }
     start_writeback(file);
-    if UNDRAINED.fetch_add(bytes, Ordering::Relaxed) >= DRAIN_BYTES && !DRAINING.swap(true, Ordering::Relaxed) {
-        UNDRAINED.store(0, Ordering::Relaxed);
-        let drain = |file: File| {
-            _ = file.sync_data();
-            DRAINING.store(false, Ordering::Relaxed);
-        };
-        _ = file.try_clone().and_then(|file| std::thread::Builder::new().spawn(move || drain(file)));
+    let mut undrained = lock(&UNDRAINED);
+    undrained.bytes += bytes;
+    if undrained.files.len() < KEPT_FILES {
+        undrained.files.extend(file.try_clone());
     }
+    if undrained.bytes >= DRAIN_BYTES && !undrained.is_draining {
+        let files = std::mem::take(&mut undrained.files);
+        undrained.bytes = 0;
+        undrained.is_draining = std::thread::Builder::new().spawn(move || drain(files)).is_ok();
+    }
+}
+
+/// Flushes the disk by way of the newest file, then lets go of the files' cached pages. The next writes use those
+/// pages again, which is faster than fresh ones and leaves the inputs, and everyone else's files, in the cache.
+fn drain(files: Vec<File>) {
+    _ = files.last().map(File::sync_data);
+    #[cfg(target_os = "linux")]
+    for file in &files {
+        _ = rustix::fs::fadvise(file, 0, None, rustix::fs::Advice::DontNeed);
+    }
+    drop(files);
+    lock(&UNDRAINED).is_draining = false;
 }
 
 #[cfg(target_os = "linux")]
