@@ -4,12 +4,10 @@
 //! A bucket replaces an object in one step anyway.
 
 use std::borrow::Cow;
-use std::collections::HashSet;
-use std::fs;
 
 use anyhow::{Context, Result, anyhow};
 use zarrplan_core::cube::CubeVariable;
-use zarrplan_core::dataset::{DataType, Dataset, join_path, split_path};
+use zarrplan_core::dataset::{DataType, Dataset, join_path};
 use zarrplan_core::grid::{self, Layout, Region};
 use zarrplan_core::grow;
 use zarrplan_core::grow::steps::{self, Steps};
@@ -24,7 +22,7 @@ use crate::encode::Encoder;
 use crate::engine::{Chunk, Engine, Sink};
 use crate::output::objects::{Destination, Objects};
 use crate::statistics::Gauge;
-use crate::storage::{self, concurrently};
+use crate::storage::{self, Store, concurrently};
 
 /// What writing one part takes.
 #[derive(Clone, Copy, Default)]
@@ -167,33 +165,25 @@ impl Rewrite {
         claims.iter().try_for_each(Claim::check)?;
         for claim in claims {
             let layers = self.stacks.iter().flat_map(|(_, layers)| layers).filter(|it| it.store == claim.position);
-            move_into_place(&stores[claim.position], claim, layers)?;
+            move_into_place(&stores[claim.position].zarr.store, claim, layers)?;
         }
         Ok(())
     }
 }
 
 /// Flushes the staged objects of a store in a folder, and renames them over the old ones.
-fn move_into_place<'a>(store: &Grown, claim: &Claim, layers: impl Iterator<Item = &'a Layer>) -> Result<()> {
-    let Some(root) = store.zarr.store.local_path() else { return Ok(()) };
-    let (mut staged, mut keys) = (Vec::new(), Vec::new());
+fn move_into_place<'a>(store: &Store, claim: &Claim, layers: impl Iterator<Item = &'a Layer>) -> Result<()> {
+    if store.local_path().is_none() {
+        return Ok(());
+    }
+    store.flush()?;
     for Layer { array, shape, objects, .. } in layers {
-        let counts = grid::chunk_counts(shape, array.layout.object());
+        let (counts, staging) = (grid::chunk_counts(shape, array.layout.object()), claim.staging(&array.prefix));
         for key in objects.iter().cloned().flatten().map(|number| array.keys.key(&grid::unravel(number, &counts))) {
-            staged.push(join_path(&claim.staging(&array.prefix), &key));
-            keys.push(join_path(&array.prefix, &key));
+            store.rename(&join_path(&staging, &key), &join_path(&array.prefix, &key))?;
         }
     }
-    store.flush(&staged)?;
-    let mut folders = HashSet::new();
-    for (from, key) in staged.iter().zip(&keys) {
-        let (to, folder) = (root.join(key), split_path(key).0);
-        let made = if folders.contains(folder) { Ok(()) } else { fs::create_dir_all(root.join(folder)) };
-        made.and_then(|()| fs::rename(root.join(from), &to))
-            .map_err(|it| storage::explain("write", to.display(), it))?;
-        folders.extend(key.match_indices('/').map(|(end, _)| &key[..end]));
-    }
-    store.flush(&folders.into_iter().map(str::to_owned).collect::<Vec<_>>())
+    Ok(store.flush()?)
 }
 
 fn jobs<'a>(variables: &'a [Cow<'_, CubeVariable>], stacks: &[(CubeVariable, Vec<Layer>)]) -> Vec<Job<'a>> {

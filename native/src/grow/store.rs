@@ -1,9 +1,7 @@
 //! A store that is being written to: reading small parts of it, and making its arrays longer.
 
-use std::fs::File;
 use std::io::ErrorKind;
 use std::ops::Range;
-use std::path::PathBuf;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use serde_json::{Value, json};
@@ -21,12 +19,11 @@ use super::Change;
 use super::memory::Memory;
 use crate::engine::Engine;
 use crate::inputs::Reader;
-use crate::storage::{Storage, concurrently, explain};
+use crate::storage::{Storage, concurrently};
 use crate::zarr_store::ZarrStore;
 
-const FLUSHED_SINGLY: usize = 64;
-/// Flushes that wait at the same time share one commit of the file system's journal.
-const FLUSHES_AT_ONCE: usize = 16;
+/// Documents that are replaced at the same time share one commit of the file system's journal.
+const REPLACED_AT_ONCE: usize = 16;
 
 /// An open store, and the dimension along which it is written.
 pub(super) struct Grown {
@@ -230,7 +227,7 @@ impl Grown {
         };
         let (coordinates, data): (Vec<&Fitted>, Vec<&Fitted>) = grown.iter().copied().partition(orders);
         for batch in [data, coordinates] {
-            concurrently(&batch, self.requests.max(FLUSHES_AT_ONCE), |fitted| {
+            concurrently(&batch, self.requests.max(REPLACED_AT_ONCE), |fitted| {
                 let (array, key) = (self.array(fitted), self.shape_key(self.array(fitted)));
                 let mut document =
                     self.document(&key)?.filter(Value::is_object).unwrap_or_else(|| array.document.clone());
@@ -238,7 +235,7 @@ impl Grown {
                 anyhow::Ok(store.replace(&key, parse::to_text(&document).as_bytes())?)
             })?;
         }
-        self.flush(&grown.iter().map(|it| self.array(it).prefix.clone()).collect::<Vec<_>>())?;
+        store.flush()?;
         let is_v3 = self.zarr.hierarchy.format == ZarrFormat::V3;
         let (root_key, entries) =
             if is_v3 { ("zarr.json", "/consolidated_metadata/metadata") } else { (".zmetadata", "/metadata") };
@@ -252,19 +249,6 @@ impl Grown {
             }
             store.replace(root_key, parse::to_text(&root).as_bytes())?;
         }
-        self.flush(&[String::new()])
-    }
-
-    /// Makes the files and folders at these keys survive a power cut. Flushing the whole file system also waits
-    /// for what other programs wrote, so it is kept for when they are many.
-    pub fn flush(&self, keys: &[String]) -> Result<()> {
-        let Some(root) = self.zarr.store.local_path() else { return Ok(()) };
-        if keys.len() > FLUSHED_SINGLY {
-            return Ok(self.zarr.store.flush()?);
-        }
-        let flush = |path: PathBuf| {
-            File::open(&path).and_then(|it| it.sync_all()).map_err(|it| explain("flush", path.display(), it))
-        };
-        Ok(concurrently(keys, FLUSHES_AT_ONCE, |key| flush(root.join(key))).map(drop)?)
+        Ok(store.flush()?)
     }
 }

@@ -20,9 +20,12 @@ struct Undrained {
     files: Vec<File>,
     bytes: u64,
     is_draining: bool,
+    /// The system reports a lost write only once, so what a drain is told must be kept.
+    failure: Option<io::Error>,
 }
 
-static UNDRAINED: Mutex<Undrained> = Mutex::new(Undrained { files: Vec::new(), bytes: 0, is_draining: false });
+static UNDRAINED: Mutex<Undrained> =
+    Mutex::new(Undrained { files: Vec::new(), bytes: 0, is_draining: false, failure: None });
 
 /// Sends the last `bytes` written to `file` on their way, without waiting. Failures show in the final flush.
 pub(super) fn ahead(file: &File, bytes: u64) {
@@ -45,13 +48,20 @@ pub(super) fn ahead(file: &File, bytes: u64) {
 /// Flushes the disk by way of the newest file, then lets go of the files' cached pages. The next writes use those
 /// pages again, which is faster than fresh ones and leaves the inputs, and everyone else's files, in the cache.
 fn drain(files: Vec<File>) {
-    _ = files.last().map(File::sync_data);
+    if let Some(Err(failure)) = files.last().map(File::sync_data) {
+        lock(&UNDRAINED).failure = Some(failure);
+    }
     #[cfg(target_os = "linux")]
     for file in &files {
         _ = rustix::fs::fadvise(file, 0, None, rustix::fs::Advice::DontNeed);
     }
     drop(files);
     lock(&UNDRAINED).is_draining = false;
+}
+
+/// Fails if a write that was sent ahead has been lost.
+pub(super) fn earlier_failure() -> io::Result<()> {
+    lock(&UNDRAINED).failure.take().map_or(Ok(()), Err)
 }
 
 #[cfg(target_os = "linux")]

@@ -10,9 +10,9 @@ use tempfile::TempPath;
 use zarrplan_core::dataset::SourceFile;
 use zarrplan_core::source::ReadAt;
 
-use super::flush::{self, sync_file_system};
 use super::store::{Backend, present};
-use super::{Entry, Found, Lock, ObjectWriter, explain};
+use super::unflushed::Unflushed;
+use super::{Entry, Found, Lock, ObjectWriter, explain, flush};
 
 struct OpenFile {
     file: File,
@@ -89,24 +89,32 @@ fn with_folders<T>(path: &Path, create: impl Fn() -> io::Result<T>) -> io::Resul
 /// A store in a folder.
 pub(super) struct Folder {
     root: PathBuf,
+    unflushed: Arc<Unflushed>,
 }
 
 impl Folder {
     pub(super) fn new(root: &Path) -> Self {
-        Self { root: if root.as_os_str().is_empty() { Path::new(".") } else { root }.to_owned() }
+        let root = if root.as_os_str().is_empty() { Path::new(".") } else { root }.to_owned();
+        Self { unflushed: Arc::new(Unflushed::new(root.clone())), root }
     }
 
     fn start(&self, key: &str, atomic: bool) -> io::Result<FileWriter> {
-        let path = self.root.join(key);
+        let (path, unflushed) = (self.root.join(key), Arc::clone(&self.unflushed));
         if !atomic {
             let file = with_folders(&path, || File::create(&path))?;
-            return Ok(FileWriter { file, written: 0, unfinished: TempPath::try_from_path(path)?, target: None });
+            return Ok(FileWriter {
+                file,
+                written: 0,
+                unfinished: TempPath::try_from_path(path)?,
+                target: None,
+                unflushed,
+            });
         }
         let mut builder = tempfile::Builder::new();
         builder.prefix(".zarrplan-").suffix(".tmp").permissions(fs::Permissions::from_mode(0o666));
         let folder = path.parent().unwrap_or(&self.root);
         let (file, unfinished) = with_folders(&path, || builder.tempfile_in(folder))?.into_parts();
-        Ok(FileWriter { file, written: 0, unfinished, target: Some(path) })
+        Ok(FileWriter { file, written: 0, unfinished, target: Some(path), unflushed })
     }
 
     /// Lists `prefix`, following links except those that lead back to a folder in `above`.
@@ -151,15 +159,9 @@ impl Backend for Folder {
         Box::new(writer).finish()
     }
 
-    fn create_new(&self, key: &str, bytes: &[u8]) -> io::Result<bool> {
-        let mut writer = self.start(key, true)?;
-        writer.write_all(bytes)?;
-        writer.file.sync_data()?;
-        match writer.unfinished.persist_noclobber(self.root.join(key)) {
-            Ok(()) => Ok(true),
-            Err(failure) if failure.error.kind() == ErrorKind::AlreadyExists => Ok(false),
-            Err(failure) => Err(failure.error),
-        }
+    fn rename(&self, from: &str, to: &str) -> io::Result<()> {
+        let (from, to) = (self.root.join(from), self.root.join(to));
+        with_folders(&to, || fs::rename(&from, &to)).map(|()| self.unflushed.name(&to))
     }
 
     fn writer(&self, key: &str, atomic: bool) -> io::Result<Box<dyn ObjectWriter>> {
@@ -179,16 +181,18 @@ impl Backend for Folder {
     }
 
     fn delete(&self, key: &str) -> io::Result<()> {
-        present(fs::remove_file(self.root.join(key))).map(drop)
+        let path = self.root.join(key);
+        present(fs::remove_file(&path).map(|()| self.unflushed.name(&path))).map(drop)
     }
 
     fn delete_prefix(&self, prefix: &str) -> io::Result<()> {
         // Collecting the components drops a trailing slash, which would follow a link.
-        present(fs::remove_dir_all(self.root.join(prefix).components().collect::<PathBuf>())).map(drop)
+        let path: PathBuf = self.root.join(prefix).components().collect();
+        present(fs::remove_dir_all(&path).map(|()| self.unflushed.name(&path))).map(drop)
     }
 
     fn flush(&self) -> io::Result<()> {
-        present(File::open(&self.root))?.map_or(Ok(()), |root| sync_file_system(&root))
+        self.unflushed.flush()
     }
 
     fn lock(&self, key: &str, wait: bool) -> io::Result<Option<Box<dyn Lock>>> {
@@ -230,6 +234,7 @@ struct FileWriter {
     unfinished: TempPath,
     /// Where an atomic write goes in the end.
     target: Option<PathBuf>,
+    unflushed: Arc<Unflushed>,
 }
 
 impl Write for FileWriter {
@@ -249,10 +254,12 @@ impl ObjectWriter for FileWriter {
         if let Some(target) = self.target {
             // Otherwise a power cut could keep the rename and lose the bytes, and with them the old object.
             self.file.sync_data()?;
-            return Ok(self.unfinished.persist(target)?);
+            self.unfinished.persist(&target)?;
+            self.unflushed.name(&target);
+            return Ok(());
         }
         flush::ahead(&self.file, self.written);
-        self.unfinished.keep()?;
+        self.unflushed.content(&self.unfinished.keep()?);
         Ok(())
     }
 }

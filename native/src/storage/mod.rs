@@ -15,6 +15,7 @@ mod remote;
 mod store;
 #[cfg(test)]
 mod tests;
+mod unflushed;
 
 use std::io;
 use std::sync::Arc;

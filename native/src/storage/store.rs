@@ -37,7 +37,9 @@ pub trait Lock: Send + Sync {
 pub(super) trait Backend: Send + Sync {
     fn get(&self, key: &str) -> io::Result<Option<Vec<u8>>>;
     fn put(&self, key: &str, bytes: &[u8], atomic: bool) -> io::Result<()>;
-    fn create_new(&self, key: &str, bytes: &[u8]) -> io::Result<bool>;
+    fn rename(&self, _from: &str, _to: &str) -> io::Result<()> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
     fn writer(&self, key: &str, atomic: bool) -> io::Result<Box<dyn ObjectWriter>>;
     fn list(&self, prefix: &str) -> io::Result<Vec<Entry>>;
     fn children(&self, prefix: &str) -> io::Result<Vec<String>>;
@@ -110,9 +112,10 @@ impl Store {
         self.at_key("write", key, || self.backend.put(key, bytes, true))
     }
 
-    /// Writes a whole object unless the key exists, and tells whether it did. Of several racing writers, one wins.
-    pub fn create_new(&self, key: &str, bytes: &[u8]) -> io::Result<bool> {
-        self.at_key("create", key, || self.backend.create_new(key, bytes))
+    /// Moves a flushed object over the one at `to` in one step. Only a folder can.
+    pub fn rename(&self, from: &str, to: &str) -> io::Result<()> {
+        self.at_key("move", from, || Ok(()))?;
+        self.at_key("write", to, || self.backend.rename(from, to))
     }
 
     /// Writes an object piece by piece: as [`Self::replace`] does if `atomic`, else as [`Self::put`].
@@ -145,7 +148,7 @@ impl Store {
         self.at_prefix("delete", prefix, |prefix| self.backend.delete_prefix(prefix))
     }
 
-    /// Makes all that was written so far survive a power cut.
+    /// Makes all that this store and its clones have changed so far survive a power cut.
     pub fn flush(&self) -> io::Result<()> {
         self.at_prefix("flush", "", |_| self.backend.flush())
     }

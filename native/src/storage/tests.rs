@@ -19,7 +19,8 @@ fn a_store_writes_lists_and_deletes() {
     assert_eq!((store.get("a/b").unwrap(), keys(&store, "")), (None, vec![]));
     store.put("a/b/c", b"long").unwrap();
     store.replace("a/b/c", b"new").unwrap();
-    assert!(store.create_new("ab", b"first").unwrap() && !store.create_new("ab", b"second").unwrap());
+    store.put("a/x", b"first").unwrap();
+    store.rename("a/x", "ab").unwrap();
     assert_eq!(store.get("ab").unwrap().unwrap(), b"first");
     assert_eq!(store.children("").unwrap(), ["a/", "ab"]);
 

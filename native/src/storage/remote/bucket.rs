@@ -203,10 +203,6 @@ impl Backend for Prefix {
         writer.finish()
     }
 
-    fn create_new(&self, key: &str, bytes: &[u8]) -> io::Result<bool> {
-        Ok(self.bucket.put_if(&self.path_to_change(key)?, bytes, PutMode::Create, request::random())?.is_some())
-    }
-
     fn writer(&self, key: &str, _atomic: bool) -> io::Result<Box<dyn ObjectWriter>> {
         Ok(Box::new(Upload::new(Arc::clone(&self.bucket), self.path_to_change(key)?)))
     }

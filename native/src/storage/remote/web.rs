@@ -174,10 +174,6 @@ impl Backend for Site {
         read_only()
     }
 
-    fn create_new(&self, _key: &str, _bytes: &[u8]) -> io::Result<bool> {
-        read_only()
-    }
-
     fn writer(&self, _key: &str, _atomic: bool) -> io::Result<Box<dyn ObjectWriter>> {
         read_only()
     }
