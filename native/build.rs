@@ -17,8 +17,8 @@ fn files_under(folder: &Path, files: &mut Vec<PathBuf>) -> io::Result<()> {
 }
 
 fn main() -> Result<(), Box<dyn Error>> {
-    println!("cargo::rerun-if-changed=site");
-    let site = Path::new(&env::var("CARGO_MANIFEST_DIR")?).join("site");
+    println!("cargo::rerun-if-changed=native/site");
+    let site = Path::new(&env::var("CARGO_MANIFEST_DIR")?).join("native/site");
     let mut files = Vec::new();
     if site.is_dir() {
         files_under(&site, &mut files)?;

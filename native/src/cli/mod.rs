@@ -18,6 +18,7 @@ mod progress;
 pub mod recipe_flags;
 mod resources;
 mod serve;
+mod shell;
 mod status;
 mod submit;
 mod template;
@@ -66,6 +67,10 @@ enum Command {
     Resources(resources::Args),
     /// Serve the chunk calculator and manifest inspector to your browser, or export them as a static site
     Serve(serve::Args),
+    /// Print a script with which your shell completes commands and flags
+    Completions(shell::CompletionsArgs),
+    /// Write the man pages, one for each command
+    Man(shell::ManArgs),
 }
 
 /// A mistake in the command line that only shows after parsing. It exits with 2.
@@ -100,5 +105,7 @@ fn run(command: Command) -> anyhow::Result<()> {
         Command::Manifest(args) => manifest::run(args),
         Command::Resources(args) => resources::run(args),
         Command::Serve(args) => serve::run(args),
+        Command::Completions(args) => shell::completions(args),
+        Command::Man(args) => shell::man(args),
     }
 }

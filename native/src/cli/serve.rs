@@ -33,8 +33,8 @@ pub struct Args {
 pub fn run(args: Args) -> Result<()> {
     ensure!(
         file(INDEX).is_some(),
-        "this binary was built without the web page. In zarrplan's source folder, `make build` builds both; \
-         or run `scripts/build-page` and then `cargo install` again"
+        "this binary was built without the web page. The tarball, the wheel and the packaged crate have it. \
+         In a clone of zarrplan, run `make page` and then install from that folder"
     );
     match args.export {
         Some(folder) => export(&folder),
