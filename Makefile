@@ -3,11 +3,13 @@
 export ZARRPLAN_TOOLS ?= $(CURDIR)/.tools
 export PATH := $(ZARRPLAN_TOOLS)/bin:$(PATH)
 PYTHON := $(ZARRPLAN_TOOLS)/python/bin/python
+BUILT := $(or $(CARGO_TARGET_DIR),target)/release
+export ZARRPLAN ?= $(abspath $(BUILT))/zarrplan
 # One profile and one feature set, so that the binary and the tests share compiled dependencies.
 PROFILE := --release --locked
 FLAGS := $(PROFILE) --features reference-readers
 
-.PHONY: page build demo setup lint test bench
+.PHONY: page build demo setup lint test bench chart dist test-install
 .NOTPARALLEL:
 
 page:
@@ -18,9 +20,9 @@ build: page
 	cargo build $(FLAGS) --bins --examples
 
 demo: build
-	target/release/examples/sample_archive demo/archive
-	target/release/zarrplan convert demo/archive demo/archive.zarr --overwrite
-	@echo "For the web page, run: target/release/zarrplan serve"
+	$(BUILT)/examples/sample_archive demo/archive
+	$(BUILT)/zarrplan convert demo/archive demo/archive.zarr --overwrite
+	@echo "For the web page, run: $(BUILT)/zarrplan serve"
 
 setup:
 	@set -e; for tool in scripts/setup/*; do $$tool; done
@@ -34,6 +36,7 @@ lint: setup
 	cargo clippy $(PROFILE) --all-targets -- -D warnings
 	scripts/cargo-wasm clippy $(PROFILE) --package zarrplan-core --package zarrplan-web -- -D warnings
 	cargo clippy $(PROFILE) --target-dir target/wasm/host --package zarrplan-bindgen -- -D warnings
+	RUSTDOCFLAGS='-D warnings' cargo doc $(FLAGS) --no-deps
 
 test: lint build
 	cargo test $(FLAGS)
@@ -42,3 +45,16 @@ test: lint build
 # make bench SUITE=convert ARGS='--repeats 1 --rows era5'
 bench: setup build
 	$(PYTHON) -m tests.bench $(SUITE) $(ARGS)
+
+# Draws the README's chart from the tables of docs/benchmarks.md.
+chart:
+	@scripts/setup/python
+	$(PYTHON) scripts/chart.py
+
+dist: page
+	@scripts/setup/python
+	scripts/dist
+
+# Installs in every way that docs/install.md names. It compiles everything three times, so `test` leaves it out.
+test-install: dist
+	$(PYTHON) -m pytest --verbose tests/install/trials.py

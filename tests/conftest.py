@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import warnings
 from pathlib import Path
@@ -39,6 +40,11 @@ def refused(*args, naming, **options):
     missing = [text for text in map(str, naming) if text not in message]
     assert not missing, f"{missing} not named in: {message}"
     return message
+
+
+def commands():
+    """The names of the binary's commands."""
+    return set(re.findall(r"(?m)^  ([a-z-]+)  ", zarrplan("--help").stdout)) - {"help"}
 
 
 def strict_json(text):
