@@ -45,6 +45,11 @@ pub fn copy_box(extent: &[u64], size: usize, source: &[u8], from: Place<'_>, tar
     nest(&loops, run, source, &mut target[to.start as usize * size..]);
 }
 
+/// Copies `count` runs of `run` bytes, which lie `stride` apart in `source`, one after another.
+pub fn pack_rows(count: usize, run: usize, source: &[u8], stride: usize, target: &mut [u8]) {
+    nest(&[Loop { count, from: stride, to: run }], run, source, target);
+}
+
 /// Reads the first byte of each run. Short runs far apart each miss the cache; a loop this tight keeps many misses
 /// under way at once, where the copy itself would wait for a few at a time.
 fn fetch(loops: &[Loop], source: &[u8]) -> u8 {
@@ -64,6 +69,7 @@ fn nest(loops: &[Loop], run: usize, source: &[u8], target: &mut [u8]) {
             9..=16 => short_rows::<8>(rows, run, source, target),
             17..=32 => short_rows::<16>(rows, run, source, target),
             33..=64 => short_rows::<32>(rows, run, source, target),
+            65..=128 => short_rows::<64>(rows, run, source, target),
             _ => (0..rows.count)
                 .for_each(|row| target[row * rows.to..][..run].copy_from_slice(&source[row * rows.from..][..run])),
         },

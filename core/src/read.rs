@@ -18,7 +18,10 @@ use crate::source::{Open, ReadAt};
 /// The most decoded bytes in a slab of data that has no chunks.
 const SLAB_BYTES: u64 = MIB;
 /// Reading through a gap of up to this many bytes is cheaper than another read.
-const GAP_BYTES: u64 = 16 << 10;
+pub(crate) const GAP_BYTES: u64 = 16 << 10;
+/// A slab of short records covers at most this much of its file, or else [`LEAST_RECORDS`].
+const SPAN_BYTES: u64 = 4 * MIB;
+const LEAST_RECORDS: u64 = 64;
 
 /// Why a variable's data could not be read.
 #[derive(Debug, thiserror::Error)]
@@ -109,7 +112,14 @@ impl<'a> Cells<'a> {
                 let (size, least) = field.map_or((variable.dtype.size(), 1), |field| {
                     (field.record_size, (field.size / variable.dtype.size()) as u64)
                 });
-                grid::slab(&variable.shape, (SLAB_BYTES / size as u64).max(1) * least)
+                let spanned = match variable.storage {
+                    Storage::Flat { record_stride: Some(stride), .. } => {
+                        let records = (SPAN_BYTES / stride.max(1)).max(LEAST_RECORDS);
+                        records.saturating_mul(grid::volume(&variable.shape[1..]))
+                    }
+                    _ => u64::MAX,
+                };
+                grid::slab(&variable.shape, spanned.min((SLAB_BYTES / size as u64).max(1) * least))
             }
         };
         Self { dataset, variable, shape }

@@ -107,7 +107,14 @@ impl Needs {
             .map(|(variable, layout)| Job { variable, targets: vec![Target::whole(&variable.shape, layout.clone())] })
             .collect();
         let Machine { memory, threads } = machine;
-        let limits = Limits { memory, threads: threads.max(1), requests: 0, remote: false, spill_in_memory: false };
+        let limits = Limits {
+            memory,
+            threads: threads.max(1),
+            requests: 0,
+            remote: false,
+            spill_in_memory: false,
+            context_bytes: 0,
+        };
         let schedule = Schedule::new(datasets, &jobs, limits)?;
         Ok(Self {
             passes: schedule.depth(),

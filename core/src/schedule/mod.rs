@@ -11,7 +11,9 @@ mod lane;
 pub mod parts;
 mod pass;
 mod pieces;
+mod records;
 mod spill;
+mod strips;
 #[cfg(test)]
 mod tests;
 
@@ -20,6 +22,8 @@ use std::ops::Range;
 pub use lane::Lane;
 pub use pass::{Emit, Load, Pass, Slot, Stage};
 pub use pieces::{Piece, Pieces, Tiling};
+pub use records::Records;
+pub use strips::Strips;
 
 use crate::cube::CubeVariable;
 use crate::dataset::Dataset;
@@ -79,11 +83,15 @@ pub struct Limits {
     pub remote: bool,
     /// Whether spill takes memory too.
     pub spill_in_memory: bool,
+    /// What each computing thread's codec contexts take beyond those of the usual levels.
+    pub context_bytes: u64,
 }
 
 /// Passes to run in order. Loads and emits are numbered across all of them.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Schedule {
+    /// The files whose records are sorted before the passes.
+    pub records: Vec<Records>,
     /// The passes.
     pub passes: Vec<Pass>,
     /// Threads that compute, lowered to fit.
@@ -156,8 +164,7 @@ impl Schedule {
     /// A schedule with exactly the threads of `limits`, or the job that does not fit.
     fn within(datasets: &[Dataset], jobs: &[Job<'_>], limits: Limits) -> Result<Self, usize> {
         let Limits { threads, requests, .. } = limits;
-        let mut schedule =
-            Self { passes: Vec::new(), threads, requests, window: 0, transfer_bytes: 0, memory: 0, spill_bytes: 0 };
+        let mut schedule = Self { threads, requests, ..Self::default() };
         let mut needs = Needs::default();
         let pieces: Vec<Pieces> = jobs.iter().map(|job| Pieces::of_sources(datasets, job, limits.remote)).collect();
         // Every pass's index is held throughout, so room is set aside for those of the jobs to come.
@@ -205,6 +212,17 @@ impl Schedule {
         self.passes.push(pass);
     }
 
+    /// Adds the sorting of records, where that pays, within `room` bytes of further spill.
+    pub fn sort_records(&mut self, datasets: &[Dataset], jobs: &[Job<'_>], room: u64) {
+        self.records = Records::plan(datasets, jobs, &self.passes, room);
+        self.spill_bytes += self.records.last().map_or(0, Records::end);
+    }
+
+    /// Its figures, with nothing to run.
+    pub fn figures(&self) -> Self {
+        Self { records: Vec::new(), passes: Vec::new(), ..*self }
+    }
+
     /// How many loads and how many emits there are.
     pub fn counts(&self) -> (usize, usize) {
         self.passes.last().map_or((0, 0), |it| (it.first_load + it.loads.len(), it.first_emit + it.emits.len()))
@@ -245,6 +263,8 @@ struct Needs {
     /// The stored bytes of one read.
     stored: u64,
     chunk: u64,
+    /// A cell on its way into strips, which borrows the buffer of the chunk.
+    cut_cell: u64,
     shard_chunk: u64,
     spill: u64,
 }
@@ -259,6 +279,7 @@ impl Needs {
             decoding: self.decoding.max(pass.pieces.decoding_bytes),
             stored: self.stored.max(pass.pieces.stored_bytes),
             chunk: self.chunk.max(pass.largest_emit()),
+            cut_cell: self.cut_cell.max(pass.pieces.strips.map_or(0, |_| pass.pieces.cell_bytes)),
             shard_chunk: self.shard_chunk.max(if is_sharded { pass.largest_emit() } else { 0 }),
             spill: self.spill.max(if pass.stage == Stage::ToSpill { pass.bytes } else { 0 }),
         }
@@ -274,7 +295,8 @@ impl Needs {
         [
             self.index,
             self.loads,
-            threads.saturating_mul(THREAD_BYTES.saturating_add(self.decoding).saturating_add(self.chunk)),
+            threads.saturating_mul(THREAD_BYTES + limits.context_bytes),
+            threads.saturating_mul(self.decoding.saturating_add(self.chunk.max(self.cut_cell))),
             workers.saturating_mul(self.transfer()),
             (SHARD_LEAD as u64 * threads).saturating_mul(self.shard_chunk),
             if limits.spill_in_memory { self.spill } else { 0 },

@@ -5,7 +5,7 @@ use std::collections::BinaryHeap;
 use std::ops::Range;
 
 use super::lane::{self, Lane};
-use super::{Job, Piece, Pieces, Tiling, footprint};
+use super::{Job, Piece, Pieces, Strips, Tiling, footprint};
 use crate::cube::{Segment, SegmentIndex};
 use crate::grid::{self, Index, Region};
 use crate::size::MIB;
@@ -111,11 +111,14 @@ impl Pass {
     pub(super) fn new(
         job: usize,
         stage: Stage,
-        pieces: Pieces,
+        mut pieces: Pieces,
         segments: &[Segment],
         lanes: Vec<Wanted<'_>>,
         remote: bool,
     ) -> Self {
+        let written = lanes.iter().filter(|(_, wanted)| !wanted.is_empty()).map(|(lane, _)| &lane.layout.chunks);
+        let narrowest = written.min_by_key(|chunks| chunks.last());
+        pieces.strips = narrowest.and_then(|chunks| Strips::for_chunks(chunks, pieces.size, pieces.cell_bytes));
         // Per lane, the rank and the number of each chunk, in order.
         let ranked: Vec<Vec<(u64, u64)>> = lanes.iter().map(ranked_chunks).collect();
         let mut turns: Vec<(u32, u32)> =
@@ -221,13 +224,7 @@ impl Pass {
 
     /// The bytes of its largest emit, padding included.
     pub(super) fn largest_emit(&self) -> u64 {
-        let largest = |Tiling { region, shape, clipped }: &Tiling| {
-            let len = |axis: usize| {
-                if axis < *clipped { shape[axis].min(region[axis].end - region[axis].start) } else { shape[axis] }
-            };
-            grid::volume(&(0..shape.len()).map(len).collect::<Index>())
-        };
-        self.lanes.iter().map(|lane| largest(&lane.tiling)).max().unwrap_or(0).saturating_mul(self.pieces.size)
+        self.lanes.iter().map(|lane| lane.tiling.largest()).max().unwrap_or(0).saturating_mul(self.pieces.size)
     }
 
     pub(super) fn index_bytes(&self) -> u64 {

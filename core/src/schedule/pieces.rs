@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{Job, MERGED_READ_BYTES};
+use super::{Job, MERGED_READ_BYTES, Strips};
 use crate::cube::Segment;
 use crate::dataset::{ChunkRef, Dataset, Storage};
 use crate::filter::Filter;
@@ -51,6 +51,14 @@ impl Tiling {
             .collect()
     }
 
+    /// The elements of its largest piece.
+    pub(super) fn largest(&self) -> u64 {
+        let len = |(axis, (&len, range)): (usize, (&u64, &Range<u64>))| {
+            if axis < self.clipped { len.min(range.end - range.start) } else { len }
+        };
+        grid::volume(&self.shape.iter().zip(&self.region).enumerate().map(len).collect::<Index>())
+    }
+
     /// The box that the piece at `index` holds.
     #[inline]
     pub fn held(&self, index: &[u64]) -> Region {
@@ -84,6 +92,10 @@ pub struct Pieces {
     pub(super) decoding_bytes: u64,
     /// The most stored bytes fetched at once.
     pub(super) stored_bytes: u64,
+    /// The most bytes decoded at once.
+    pub(super) cell_bytes: u64,
+    /// How wide pieces are held, if not in C order.
+    pub(super) strips: Option<Strips>,
 }
 
 impl Pieces {
@@ -115,7 +127,7 @@ impl Pieces {
             if stacked {
                 region[axis].end = region[axis].end.next_multiple_of(cells.shape[axis]);
             }
-            pieces.push(Tiling { region, shape, clipped: if stacked { axis + 1 } else { 0 } });
+            pieces.push(Tiling { region, shape, clipped: if stacked { axis + 1 } else { 0 } }, bytes);
             pieces.note_buffers(&cells, source.recode.is_some(), remote);
         }
         pieces
@@ -151,7 +163,8 @@ impl Pieces {
         self.stored_bytes = self.stored_bytes.max(largest).max(merged);
     }
 
-    pub(super) fn push(&mut self, tiling: Tiling) {
+    pub(super) fn push(&mut self, tiling: Tiling, cell_bytes: u64) {
+        self.cell_bytes = self.cell_bytes.max(cell_bytes);
         let count = usize::try_from(tiling.count()).unwrap_or(usize::MAX);
         if self.tilings.last() != Some(&tiling) {
             self.tilings.push(tiling);
@@ -202,6 +215,20 @@ impl Pieces {
                 return;
             }
         }
+    }
+
+    /// The strips in which the piece that holds `held` lies in memory, unless it lies in C order.
+    pub fn strips(&self, held: &Region) -> Option<Strips> {
+        self.strips.filter(|strips| strips.cuts(held))
+    }
+
+    /// As [`Self::each_in`], but with each box that lies in C order, and its offset in the piece.
+    pub fn each_box_in(&self, segment: &Segment, region: &[Range<u64>], mut visit: impl FnMut(Piece, &Region, usize)) {
+        let wanted = self.strips.and_then(|_| segment.source_region(self.tiling(segment.source).shape.len(), region));
+        self.each_in(segment, region, |piece, held| match self.strips(held).zip(wanted.as_ref()) {
+            Some((strips, wanted)) => strips.each(held, &wanted[held.len() - 1], |strip, at| visit(piece, strip, at)),
+            None => visit(piece, held, 0),
+        });
     }
 
     /// The lengths of the pieces behind `segment`, on the output's axes.

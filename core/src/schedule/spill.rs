@@ -99,7 +99,10 @@ impl Cut {
         let first = Pass::new(at, Stage::ToSpill, pieces.clone(), &job.variable.segments, lanes, remote);
 
         let mut cells = Pieces::new(pieces.size);
-        self.batches.iter().for_each(|batch| cells.push(tiling(batch)));
+        for tiling in self.batches.iter().map(tiling) {
+            let bytes = tiling.largest().saturating_mul(pieces.size);
+            cells.push(tiling, bytes);
+        }
         let segments: Vec<Segment> =
             self.batches.iter().enumerate().map(|(at, batch)| Segment::in_place(at, batch)).collect();
         // Maps and series want the cells in opposite orders, so each layout reads them in a pass of its own.

@@ -53,7 +53,7 @@ fn archive(files: &[(Vec<u64>, Vec<u64>)]) -> (Vec<Dataset>, CubeVariable) {
 }
 
 fn limits(memory: u64) -> Limits {
-    Limits { memory, threads: 2, requests: 0, remote: false, spill_in_memory: false }
+    Limits { memory, threads: 2, requests: 0, remote: false, spill_in_memory: false, context_bytes: 0 }
 }
 
 /// Every element of every emit comes from a piece that is loaded then, and that spill holds if it comes from there.

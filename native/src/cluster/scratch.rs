@@ -15,8 +15,8 @@ use zarrplan_core::grid::{self, Layout};
 use zarrplan_core::schedule::parts::{self, Parts, Share};
 use zarrplan_core::schedule::{Target, Tiling};
 
-use crate::encode::Encoder;
-use crate::engine::{Chunk, Engine, SPILL_CODEC, Sink, lock};
+use crate::encode::{Encoder, SPILL_CODEC};
+use crate::engine::{Chunk, Engine, Sink, lock};
 use crate::storage::{ObjectWriter, Store, concurrently};
 
 const PREFIX: &str = "cells-";
@@ -74,8 +74,8 @@ impl<'a> Filler<'a> {
 
 impl Sink for Filler<'_> {
     fn encode(&self, chunk: &Chunk<'_>, data: &[u8], encoder: &mut Encoder, out: &mut Vec<u8>) -> Result<()> {
-        encoder.encode(SPILL_CODEC, data.len() / grid::volume(&grid::extent(&chunk.region)) as usize, data, out)?;
-        // Cells lie for hours on a disk that others use, and LZ4 has no checksum of its own.
+        encoder.encode_spill(data.len() / grid::volume(&grid::extent(&chunk.region)) as usize, data, out)?;
+        // Cells lie for hours on a disk that others use, and blosc has no checksum of its own.
         out.extend(crc32c::crc32c(out).to_le_bytes());
         Ok(())
     }

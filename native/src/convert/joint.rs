@@ -41,7 +41,7 @@ impl<'a> Joint<'a> {
         let bytes = conversions.iter().map(|it| it.schedule.written_bytes()).collect();
         let routes = routes(&conversions);
         let schedule = if let [only] = &mut conversions[..] {
-            Schedule { passes: std::mem::take(&mut only.schedule.passes), ..only.schedule }
+            std::mem::take(&mut only.schedule)
         } else {
             conversions.iter_mut().for_each(|it| it.schedule.passes.clear());
             let variables: Vec<_> = conversions.iter().map(|it| sources(&it.cube)).collect();
@@ -50,7 +50,7 @@ impl<'a> Joint<'a> {
             let jobs = joined(&routes, &own.collect::<Vec<_>>());
             engine.schedule(&conversions[0].cube.datasets, &jobs, slowest.unwrap_or_default())?
         };
-        conversions.iter_mut().for_each(|it| it.schedule = Schedule { passes: Vec::new(), ..schedule });
+        conversions.iter_mut().for_each(|it| it.schedule = schedule.figures());
         for (at, output) in outputs.iter().enumerate().skip(1) {
             let cube = &conversions[at].cube;
             let is_apart = |array: &usize| routes.iter().any(|route| route[0] == (at, *array));

@@ -2,6 +2,8 @@
 //!
 //! The choice goes by size and a fixed order of preference, never by a timer, so it is the same on every machine.
 
+use std::sync::Mutex;
+
 use anyhow::Result;
 use zarrplan_core::cube::CubeVariable;
 use zarrplan_core::dataset::{DataType, Dataset};
@@ -12,6 +14,7 @@ use zarrplan_core::training;
 use zarrplan_core::zarr::{BloscCompressor, Codec, Shuffle};
 
 use super::Encoder;
+use crate::engine::lock;
 use crate::inputs::Reader;
 use crate::storage::{Storage, concurrently};
 
@@ -53,11 +56,14 @@ pub fn choose(
         .filter(|(_, (variable, _))| !is_for_training(variable))
         .flat_map(|(at, (variable, layout))| places(datasets, variable, layout).map(move |it| (at, it)))
         .collect();
+    // A context costs more to make than a small sample does to try.
+    let encoders = Mutex::new(Vec::<Encoder>::new());
     let trials = concurrently(&places, threads, |(at, region)| {
         let (variable, layout) = arrays[*at];
         let sample = variable.gather(datasets, region, &mut |cells, cell, out| reader.cell(cells, cell, out))?;
         let sample = in_chunk_order(&sample, &grid::extent(region), &layout.chunks, variable.dtype.size());
-        let (mut encoder, mut out, mut sizes) = (Encoder::default(), Vec::new(), [0; CANDIDATES.len()]);
+        let mut encoder = lock(&encoders).pop().unwrap_or_default();
+        let (mut out, mut sizes) = (Vec::new(), [0; CANDIDATES.len()]);
         for (size, codec) in sizes.iter_mut().zip(CANDIDATES) {
             for chunk in sample
                 .chunks(grid::volume(&layout.chunks).saturating_mul(variable.dtype.size() as u64).max(512) as usize)
@@ -66,6 +72,7 @@ pub fn choose(
                 *size += out.len();
             }
         }
+        lock(&encoders).push(encoder);
         anyhow::Ok(sizes)
     })?;
     let mut totals: Vec<Option<[usize; CANDIDATES.len()]>> = vec![None; arrays.len()];

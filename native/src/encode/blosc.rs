@@ -16,6 +16,8 @@ use super::{shuffle, zstd_error};
 const HEADER_BYTES: usize = 16;
 /// Blosc stores less than this as it is, and never splits a block into streams that are shorter.
 const LEAST_BYTES: usize = 128;
+/// How far apart a skim looks for repeats.
+const SKIM_BYTES: u32 = 255;
 
 /// The zstd level that a blosc level stands for.
 pub(super) fn zstd_level(level: u32) -> i32 {
@@ -34,6 +36,8 @@ pub(super) struct Frame {
     pub shuffle: Shuffle,
     /// Bytes per element: 1, 2, 4 or 8.
     pub size: usize,
+    /// Whether zstd looks only for long repeats, and codes nothing else.
+    pub skims: bool,
 }
 
 impl Frame {
@@ -88,6 +92,7 @@ impl Frame {
         // Level 1 keeps the match length that zstd gives a whole block, though streams are shorter. Rows of bits have
         // long matches or none, so there it also searches in strides: a fifth faster, for 1.5% in size. Zero is "default".
         let (least_match, stride) = match (level, self.shuffle) {
+            _ if self.skims => (7, SKIM_BYTES),
             (1, Shuffle::Bit) => (7, 15),
             (1, _) => (7, 0),
             _ => (0, 0),
@@ -96,7 +101,7 @@ impl Frame {
             CParameter::CompressionLevel(level),
             CParameter::MinMatch(least_match),
             CParameter::TargetLength(stride),
-            CParameter::LiteralCompressionMode(ParamSwitch::Enable),
+            CParameter::LiteralCompressionMode(if self.skims { ParamSwitch::Disable } else { ParamSwitch::Enable }),
         ] {
             zstd.set_parameter(parameter).map_err(zstd_error)?;
         }

@@ -7,8 +7,11 @@ mod shuffle;
 use anyhow::{Result, anyhow};
 use libdeflater::CompressionLvl;
 use zarrplan_core::zarr::metadata::BLOSC_BLOCK_BYTES;
-use zarrplan_core::zarr::{BloscCompressor, Codec};
+use zarrplan_core::zarr::{BloscCompressor, Codec, Shuffle};
 use zstd::zstd_safe::{self, CCtx, zstd_sys};
+
+/// What reads the output of [`Encoder::encode_spill`].
+pub const SPILL_CODEC: Codec = Codec::Blosc(BloscCompressor::Zstd, 1, Shuffle::Byte);
 
 /// One thread's compressors. Each is made on first use.
 #[derive(Default)]
@@ -38,10 +41,18 @@ impl Encoder {
                 out.truncate(len);
             }
             Codec::Blosc(compressor, level, shuffle) => {
-                blosc::Frame { compressor, level, shuffle, size }.write(data, &mut self.blosc, out)?;
+                blosc::Frame { compressor, level, shuffle, size, skims: false }.write(data, &mut self.blosc, out)?;
             }
         }
         Ok(())
+    }
+
+    /// As [`Self::encode`], for data that is soon read back. It takes only the long repeats, as of exponents and
+    /// masks, which is about as fast as a copy and saves a quarter or more of the disk and its time.
+    pub fn encode_spill(&mut self, size: usize, data: &[u8], out: &mut Vec<u8>) -> Result<()> {
+        let (compressor, shuffle) = (BloscCompressor::Zstd, Shuffle::Byte);
+        out.clear();
+        blosc::Frame { compressor, level: 1, shuffle, size, skims: true }.write(data, &mut self.blosc, out)
     }
 }
 

@@ -1,39 +1,55 @@
 //! Fills a load's buffer: fetches its cells in as few reads as pay, then decodes and recodes each in place.
 
-use std::io;
-use std::sync::Arc;
+use std::ops::Range;
 
 use anyhow::{Result, ensure};
 use zarrplan_core::cube::GatherError;
 use zarrplan_core::dataset::{ChunkRef, Dataset, Format};
-use zarrplan_core::grid::{self, Index};
+use zarrplan_core::filter::Decoder;
+use zarrplan_core::grid::{self, Index, Region};
 use zarrplan_core::read::{Cells, Stored};
 use zarrplan_core::recode::Recode;
-use zarrplan_core::schedule::{Load, MERGED_READ_BYTES, Stage};
-use zarrplan_core::source::{Open, ReadAt};
+use zarrplan_core::schedule::{Load, MERGED_READ_BYTES, Pass, Piece, Stage};
+use zarrplan_core::source::Open;
 
+use super::buffers::Buffer;
 use super::{Core, Run};
-use crate::storage::{self, Storage, Tuning};
+use crate::inputs::LastFile;
+use crate::storage::{self, Tuning};
 
-/// The file that a thread read last. One each keeps any number of inputs within any limit on open files.
-#[derive(Default)]
-pub(super) struct Files(Option<(String, Arc<dyn ReadAt>)>);
-
-impl Files {
-    fn open(&mut self, storage: &Storage, location: &str) -> io::Result<&dyn ReadAt> {
-        let entry = match self.0.take().filter(|(last, _)| last == location) {
-            Some(entry) => entry,
-            None => (location.to_owned(), storage.open(location)?),
-        };
-        Ok(&*self.0.insert(entry).1)
-    }
-}
-
-/// One cell of a source, and where in the buffer it goes.
-struct Wanted {
+/// One cell of a source, and where it goes.
+struct Wanted<'a> {
     cell: Index,
     stored: Option<Stored>,
+    piece: &'a Placed,
+    /// Where it would start in its piece, in C order.
     offset: usize,
+}
+
+/// A piece's box, and where it starts in its load's buffer.
+struct Placed(Region, usize);
+
+impl Placed {
+    fn new(pass: &Pass, piece: Piece) -> Self {
+        Self(pass.pieces.held(piece), pass.slots[pass.pieces.id(piece)].offset as usize)
+    }
+
+    /// Puts what `decode` gives for the bytes `range` of the piece in C order into `buffer`, as `pass` holds it.
+    fn fill(
+        &self,
+        pass: &Pass,
+        range: Range<usize>,
+        buffer: &mut [u8],
+        scratch: &mut Buffer,
+        decode: impl FnOnce(&mut [u8]) -> Result<()>,
+    ) -> Result<()> {
+        let Self(held, start) = self;
+        let Some(strips) = pass.pieces.strips(held) else { return decode(&mut buffer[*start..][range]) };
+        let rows = scratch.resized(range.len() as u64)?;
+        decode(rows)?;
+        strips.place(held, range.start, rows, &mut buffer[*start..]);
+        Ok(())
+    }
 }
 
 impl Run<'_> {
@@ -70,65 +86,69 @@ impl Run<'_> {
         at: usize,
         load: &Load,
         buffer: &mut [u8],
-        files: &mut Files,
+        files: &LastFile<'_>,
         fetched: &mut Vec<u8>,
     ) -> Result<()> {
         let pass = &self.schedule.passes[at];
-        let offset_of = |piece| pass.slots[pass.pieces.id(piece)].offset as usize;
-        if pass.stage == Stage::FromSpill {
-            return pass.order[load.pieces.clone()].iter().try_for_each(|&piece| {
-                let out = &mut buffer[offset_of(piece)..][..pass.pieces.bytes(piece) as usize];
-                self.spills[pass.job].read(pass, piece, fetched, |stored| {
-                    self.cores.with(|core| super::spill::decode(&mut core.decoder, stored, out))
-                })
-            });
+        let pieces = &pass.order[load.pieces.clone()];
+        if pass.stage != Stage::FromSpill {
+            let mut sources = pieces.chunk_by(|a, b| a.source == b.source);
+            return sources.try_for_each(|pieces| self.load_source(pass, pieces, buffer, files, fetched));
         }
-        for pieces in pass.order[load.pieces.clone()].chunk_by(|a, b| a.source == b.source) {
-            let source = &self.jobs[pass.job].variable.sources[pieces[0].source as usize];
-            let (dataset, variable) = source.stored(self.datasets);
-            let cells = Cells::new(dataset, variable);
-            let cell_bytes = (grid::volume(&cells.shape) * pass.pieces.size) as usize;
-            let mut wanted = Vec::new();
-            for &piece in pieces {
-                let stack = grid::indices(&grid::touched(&pass.pieces.held(piece), &cells.shape));
-                let offsets = (offset_of(piece)..).step_by(cell_bytes);
-                wanted.extend(stack.zip(offsets).map(|(cell, offset)| Wanted {
-                    stored: cells.locate(&cell),
-                    cell,
-                    offset,
-                }));
-            }
-            wanted.sort_by_key(|it| it.stored.map(|stored| (stored.file, stored.offset)));
+        pieces.iter().try_for_each(|&piece| {
+            let (placed, all) = (Placed::new(pass, piece), 0..pass.pieces.bytes(piece) as usize);
+            self.spills[pass.job].read(pass, piece, fetched, |stored| {
+                self.cores.with(|Core { decoder, gathered, .. }| {
+                    placed.fill(pass, all, buffer, gathered, |out| super::spill::decode(decoder, stored, out))
+                })
+            })
+        })
+    }
 
-            let mut rest = &wanted[..];
-            while let Some(first) = rest.first() {
-                let location = first.stored.map(|stored| &dataset.files[stored.file as usize].location);
-                let (read, count) = merge(rest, location.map_or(0, |location| Tuning::of(location).gap_bytes));
-                let fetch = |(read, location): (Stored, &String)| {
-                    read.fetch(files.open(self.engine.storage, location)?, fetched, 0)
-                };
-                let len =
-                    read.zip(location).map_or(Ok(0), fetch).map_err(|cause| cells.io_error(&first.cell, cause))?;
-                self.cores.with(|core| {
-                    rest[..count].iter().try_for_each(|Wanted { cell, stored, offset }| {
-                        let stored = match stored.zip(read) {
-                            Some((own, read)) if count > 1 => {
-                                &fetched[(own.offset - read.offset) as usize..][..own.len as usize]
-                            }
-                            _ => &fetched[..len],
-                        };
-                        self.decode(
-                            &cells,
-                            cell,
-                            stored,
-                            source.recode.as_deref(),
-                            core,
-                            &mut buffer[*offset..][..cell_bytes],
-                        )
+    /// Loads some pieces of one source.
+    fn load_source(
+        &self,
+        pass: &Pass,
+        pieces: &[Piece],
+        buffer: &mut [u8],
+        files: &LastFile<'_>,
+        fetched: &mut Vec<u8>,
+    ) -> Result<()> {
+        let source = &self.jobs[pass.job].variable.sources[pieces[0].source as usize];
+        let (dataset, variable) = source.stored(self.datasets);
+        let cells = Cells::new(dataset, variable);
+        let cell_bytes = (grid::volume(&cells.shape) * pass.pieces.size) as usize;
+        let placed: Vec<Placed> = pieces.iter().map(|&piece| Placed::new(pass, piece)).collect();
+        let mut wanted = Vec::new();
+        for piece in &placed {
+            let stack = grid::indices(&grid::touched(&piece.0, &cells.shape)).zip((0..).step_by(cell_bytes));
+            wanted.extend(stack.map(|(cell, offset)| Wanted { stored: cells.locate(&cell), cell, piece, offset }));
+        }
+        wanted.sort_by_key(|it| it.stored.map(|stored| (stored.file, stored.offset)));
+
+        let mut rest = &wanted[..];
+        while let Some(first) = rest.first() {
+            let location = first.stored.map(|stored| &dataset.files[stored.file as usize].location);
+            let (read, count) = merge(rest, location.map_or(0, |location| Tuning::of(location).gap_bytes));
+            let fetch = |(read, location): (Stored, &String)| {
+                let sorted = self.sorted.as_ref().and_then(|sorted| sorted.fetch(source.dataset, &read, fetched));
+                sorted.unwrap_or_else(|| read.fetch(&*files.open(location)?, fetched, 0))
+            };
+            let len = read.zip(location).map_or(Ok(0), fetch).map_err(|cause| cells.io_error(&first.cell, cause))?;
+            self.cores.with(|Core { decoder, gathered, raw, .. }| {
+                rest[..count].iter().try_for_each(|Wanted { cell, stored, piece, offset }| {
+                    let stored = match stored.zip(read) {
+                        Some((own, read)) if count > 1 => {
+                            &fetched[(own.offset - read.offset) as usize..][..own.len as usize]
+                        }
+                        _ => &fetched[..len],
+                    };
+                    piece.fill(pass, *offset..offset + cell_bytes, buffer, gathered, |out| {
+                        self.decode(&cells, cell, stored, source.recode.as_deref(), (decoder, raw), out)
                     })
-                })?;
-                rest = &rest[count..];
-            }
+                })
+            })?;
+            rest = &rest[count..];
         }
         Ok(())
     }
@@ -139,15 +159,15 @@ impl Run<'_> {
         cell: &[u64],
         stored: &[u8],
         recode: Option<&Recode>,
-        core: &mut Core,
+        (decoder, raw): (&mut Decoder, &mut Buffer),
         out: &mut [u8],
     ) -> Result<()> {
         let mut read = |out: &mut [u8]| match cells.is_delegated() {
             true => self.reference.read(cells, cell, out),
-            false => cells.decode(cell, stored, &mut core.decoder, out),
+            false => cells.decode(cell, stored, decoder, out),
         };
         let Some(recode) = recode else { return Ok(read(out)?) };
-        let raw = core.raw.resized(cells.bytes())?;
+        let raw = raw.resized(cells.bytes())?;
         read(raw)?;
         let inside = grid::extent(&cells.region(cell));
         Ok(recode.apply_to_cell(&cells.shape, &inside, raw, out).map_err(|cause| GatherError::recode(cells, cause))?)
@@ -155,7 +175,7 @@ impl Run<'_> {
 }
 
 /// One read for the first cells of `wanted`, and how many it serves: those at most `gap` bytes apart in one file.
-fn merge(wanted: &[Wanted], gap: u64) -> (Option<Stored>, usize) {
+fn merge(wanted: &[Wanted<'_>], gap: u64) -> (Option<Stored>, usize) {
     let is_plain = |stored: &Stored| stored.count == 1 && stored.len != ChunkRef::WHOLE_FILE;
     let Some(mut read) = wanted[0].stored.filter(is_plain) else { return (wanted[0].stored, 1) };
     let mut count = 1;

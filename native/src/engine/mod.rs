@@ -6,6 +6,7 @@
 mod buffers;
 mod dispatch;
 mod load;
+mod records;
 mod spill;
 
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -21,10 +22,10 @@ use zarrplan_core::size::{ByteSize, MIB};
 
 use self::buffers::Buffer;
 use self::dispatch::{Dispatcher, Task};
-pub use self::spill::CODEC as SPILL_CODEC;
+use self::records::Sorted;
 use self::spill::Spill;
 use crate::encode::{self, Encoder};
-use crate::inputs::{self, Reference};
+use crate::inputs::{self, LastFile, Reference};
 use crate::resources::{self, Resources};
 use crate::storage::{self, Storage};
 
@@ -84,19 +85,12 @@ impl Engine<'_> {
             largest.saturating_mul(job.variable.dtype.size() as u64)
         };
         let chunk_bytes = jobs.iter().map(chunk_bytes).max().unwrap_or(0);
-        let context: u64 = self.resources.codecs.iter().map(|it| encode::extra_context_bytes(*it, chunk_bytes)).sum();
-        let fixed = resources::resident_bytes() + RESERVE_BYTES + further * STORE_BYTES + uploads;
-        let attempt = |threads: usize| {
-            let taken = fixed + threads as u64 * context;
-            let (memory, requests) = (budget_bytes.saturating_sub(taken), if waits { requests } else { 0 });
-            let limits = Limits { memory, threads, requests, remote, spill_in_memory: *temp_in_ram };
-            (threads, taken, Schedule::new(datasets, jobs, limits))
-        };
-        // The schedule lowers its threads to fit, but does not know what their contexts take.
-        let (mut tried, mut taken, mut schedule) = attempt(*threads);
-        while schedule.is_err() && context > 0 && tried > 1 {
-            (tried, taken, schedule) = attempt(tried / 2);
-        }
+        let context_bytes = self.resources.codecs.iter().map(|it| encode::extra_context_bytes(*it, chunk_bytes)).sum();
+        let taken = resources::resident_bytes() + RESERVE_BYTES + further * STORE_BYTES + uploads;
+        let (memory, requests) = (budget_bytes.saturating_sub(taken), if waits { requests } else { 0 });
+        let limits =
+            Limits { memory, threads: *threads, requests, remote, spill_in_memory: *temp_in_ram, context_bytes };
+        let schedule = Schedule::new(datasets, jobs, limits);
         let refuse = |what: &str, needed: u64| {
             let (needed, budget) = (needed.div_ceil(MIB) + 2, ByteSize(*budget_bytes));
             let spill = if *temp_in_ram { ", give a --temp-dir that is not in RAM" } else { "" };
@@ -112,7 +106,10 @@ impl Engine<'_> {
         }
         buffers::release_freed_memory();
         schedule.memory += taken;
-        spill::check_room(temp_dir, schedule.spill_bytes)?;
+        // Half of what is left, since others use the folder too. Files that do not fit are read as they lie.
+        let room = spill::room_left(temp_dir, schedule.spill_bytes)? / 2;
+        let unused = if *temp_in_ram { budget_bytes.saturating_sub(schedule.memory) } else { u64::MAX };
+        schedule.sort_records(datasets, jobs, room.min(unused));
         Ok(schedule)
     }
 
@@ -135,6 +132,7 @@ impl Engine<'_> {
             sink,
             progress,
             reference: Reference::new(self.storage),
+            sorted: Sorted::new(*self, datasets, schedule)?,
             loaded: (0..loads).map(|_| RwLock::new(None)).collect(),
             spills: jobs.iter().map(|_| Spill::default()).collect(),
             cores: Cores {
@@ -159,6 +157,7 @@ impl Engine<'_> {
 struct Core {
     decoder: Decoder,
     encoder: Encoder,
+    /// A chunk being gathered, or a cell on its way into strips.
     gathered: Buffer,
     /// A cell as stored, before it is recoded.
     raw: Buffer,
@@ -208,6 +207,7 @@ struct Run<'a> {
     sink: &'a dyn Sink,
     progress: &'a AtomicU64,
     reference: Reference,
+    sorted: Option<Sorted<'a>>,
     /// The buffer of each load, while it lives.
     loaded: Vec<RwLock<Option<Buffer>>>,
     /// By job.
@@ -221,9 +221,9 @@ impl Run<'_> {
         let mut transfer = Vec::new();
         // Growing by steps would leave the smaller copies resident. If this fails, so will the steps, with a reason.
         _ = transfer.try_reserve_exact(self.schedule.transfer_bytes as usize);
-        let mut files = load::Files::default();
+        let files = LastFile::new(self.engine.storage);
         dispatcher.serve(|task| match task {
-            Task::Load { pass, load, buffer } => self.load(pass, load, buffer, &mut files, &mut transfer),
+            Task::Load { pass, load, buffer } => self.load(pass, load, buffer, &files, &mut transfer),
             Task::Emit { pass, emit } => self.emit(pass, emit, &mut transfer),
         });
     }
@@ -242,7 +242,7 @@ impl Run<'_> {
             let data = gathered.resized(grid::volume(&grid::extent(&chunk.region)) * pass.pieces.size)?;
             self.gather(pass, &chunk.region, data)?;
             match pass.stage {
-                Stage::ToSpill => encoder.encode(spill::CODEC, pass.pieces.size as usize, data, encoded),
+                Stage::ToSpill => encoder.encode_spill(pass.pieces.size as usize, data, encoded),
                 _ => self.sink.encode(&chunk, data, encoder, encoded),
             }
         })?;
@@ -270,11 +270,12 @@ impl Run<'_> {
         }
         let mut whole = true;
         for segment in segments() {
-            pass.pieces.each_in(segment, region, |piece, held| {
+            pass.pieces.each_box_in(segment, region, |piece, held, offset| {
                 let slot = pass.slots[pass.pieces.id(piece)];
                 match self.loaded[pass.first_load + slot.load as usize].read().as_deref() {
                     Ok(Some(buffer)) => {
-                        _ = segment.copy(pass.pieces.size as usize, held, &buffer[slot.offset as usize..], region, out)
+                        let data = &buffer[slot.offset as usize + offset..];
+                        segment.copy(pass.pieces.size as usize, held, data, region, out);
                     }
                     _ => whole = false,
                 }

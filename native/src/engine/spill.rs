@@ -3,43 +3,46 @@
 //! It has no name, so the system removes it however the run ends, a kill included.
 
 use std::fs::{self, File};
+use std::io;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use zarrplan_core::dataset::DataType;
 use zarrplan_core::filter::{Decoder, Encoding};
 use zarrplan_core::schedule::{Emit, Pass, Piece};
 use zarrplan_core::size::ByteSize;
-use zarrplan_core::zarr::{BloscCompressor, Codec, Shuffle};
 
 use super::lock;
+use crate::encode::SPILL_CODEC;
 use crate::resources;
 use crate::storage::explain;
 
-/// About as fast as a copy, and it saves a third or more of the disk and its time.
-pub const CODEC: Codec = Codec::Blosc(BloscCompressor::Lz4, 1, Shuffle::Byte);
-
 pub(super) fn decode(decoder: &mut Decoder, stored: &[u8], out: &mut [u8]) -> Result<()> {
-    let encoding = Encoding { filters: Vec::from_iter(CODEC.filter()), ..Encoding::default() };
+    let encoding = Encoding { filters: Vec::from_iter(SPILL_CODEC.filter()), ..Encoding::default() };
     decoder
         .decode(&encoding, DataType::UInt8, 0, stored, out)
         .context("the spill file was damaged; check the disk of --temp-dir")
 }
 
-/// Refuses a run whose spill might not fit. How well it will compress is not known beforehand.
-pub(super) fn check_room(folder: &Path, bytes: u64) -> Result<()> {
-    if bytes > 0 {
-        let (free, place) =
-            (resources::free_space(folder).map_err(|it| explain("use", folder.display(), it))?, folder.display());
-        let (needed, free) = (ByteSize(bytes), ByteSize(free));
-        ensure!(
-            needed <= free,
-            "spill needs up to {needed} in {place}, which has {free} free; give a larger --temp-dir, or more --memory"
-        );
+/// The room that `bytes` of spill leave in `folder`. Refuses a run whose spill might not fit, as it is not known
+/// beforehand how well it will compress.
+pub(super) fn room_left(folder: &Path, bytes: u64) -> Result<u64> {
+    let (free, place) = (resources::free_space(folder), folder.display());
+    if bytes == 0 {
+        return Ok(free.unwrap_or(0));
     }
-    Ok(())
+    let (needed, free) = (ByteSize(bytes), ByteSize(free.map_err(|it| explain("use", &place, it))?));
+    free.0.checked_sub(bytes).with_context(|| {
+        format!(
+            "spill needs up to {needed} in {place}, which has {free} free; give a larger --temp-dir, or more --memory"
+        )
+    })
+}
+
+pub(super) fn unnamed_file(folder: &Path) -> io::Result<File> {
+    fs::create_dir_all(folder).and_then(|()| tempfile::tempfile_in(folder))
 }
 
 #[derive(Default)]
@@ -61,16 +64,12 @@ impl Spill {
         let mut guard = lock(&self.0);
         let open = match &mut *guard {
             Some(open) => open,
-            empty => {
-                let file =
-                    fs::create_dir_all(folder).and_then(|()| tempfile::tempfile_in(folder)).map_err(failed)?.into();
-                empty.insert(Open {
-                    file,
-                    end: 0,
-                    cells: vec![(0, 0); reader.pieces.count()],
-                    unread: later.iter().take_while(|it| it.job == reader.job).map(|it| it.order.len()).sum(),
-                })
-            }
+            empty => empty.insert(Open {
+                file: unnamed_file(folder).map_err(failed)?.into(),
+                end: 0,
+                cells: vec![(0, 0); reader.pieces.count()],
+                unread: later.iter().take_while(|it| it.job == reader.job).map(|it| it.order.len()).sum(),
+            }),
         };
         let (file, offset) = (Arc::clone(&open.file), open.end);
         open.cells[reader.pieces.id(Piece { source: emit.lane, number: emit.chunk as u32 })] = (offset, encoded.len());

@@ -40,7 +40,7 @@ impl<'a> Reader<'a> {
     }
 
     fn with_cells<T>(&self, (dataset, variable): Held<'_>, work: impl FnOnce(&Cells<'_>, &mut ReadCell<'_>) -> T) -> T {
-        let (cells, files) = (Cells::new(dataset, variable), LastFile { storage: self.storage, last: None.into() });
+        let (cells, files) = (Cells::new(dataset, variable), LastFile::new(self.storage));
         work(&cells, &mut |cell, out| match cells.is_delegated() {
             true => self.reference.read(&cells, cell, out),
             false => with_decoder(|decoder| cells.read(cell, &files, decoder, out)),
@@ -81,10 +81,17 @@ impl Sources for Reader<'_> {
     }
 }
 
-/// Keeps a file open for as long as the cells that are read lie in it.
-struct LastFile<'a> {
+/// Keeps the file that one thread read last open, and so any number of inputs within any limit on open files.
+pub struct LastFile<'a> {
     storage: &'a Storage,
     last: std::cell::Cell<Option<(String, Arc<dyn ReadAt>)>>,
+}
+
+impl<'a> LastFile<'a> {
+    /// Opens nothing yet.
+    pub fn new(storage: &'a Storage) -> Self {
+        Self { storage, last: None.into() }
+    }
 }
 
 impl Open for LastFile<'_> {

@@ -13,7 +13,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
 pub use codecs::decoder;
-pub use contents::Reader;
+pub use contents::{LastFile, Reader};
 pub use expand::{expand, has_data_ending};
 pub use reference::Reference;
 use share::Shared;
