@@ -13,7 +13,7 @@ from conftest import ROOT, commands, refused, zarrplan
     ("crate", "own"), [("zarrplan", {"native/build.rs", "native/site/index.html"}), ("zarrplan-core", {"src/lib.rs"})]
 )
 def test_a_crate_holds_its_licences_and_no_tests_or_tools(crate, own):
-    command = ["cargo", "package", "--list", "--locked", "--allow-dirty", "--package", crate]
+    command = ["cargo", "package", "--list", "--frozen", "--allow-dirty", "--package", crate]
     files = set(subprocess.check_output(command, cwd=ROOT, text=True).splitlines())
     assert files >= {"README.md", "LICENSE-APACHE", "LICENSE-MIT", *own}
     assert {path.split("/")[0] for path in files if "/" in path} <= {"native", "src"}
