@@ -45,7 +45,7 @@ def speed_up(cells: dict[str, str]) -> float:
 
 
 def times(ratio: float) -> str:
-    return f"{float(f'{ratio:.2g}'):g}x"
+    return f"{ratio:.1f}x" if ratio < 10 else f"{ratio:,.0f}x"
 
 
 def headline(rows: Table, pattern: str) -> str:
