@@ -3,17 +3,17 @@
 //! A cell is the unit of reading: a stored chunk, or a slab of data that has no chunks. Fetching its bytes and
 //! decoding them are separate steps, so that a caller can merge requests or wait for a network without holding a core.
 
-use std::io;
+use std::io::{self, BufReader};
 use std::ops::Range;
 
 use xxhash_rust::xxh3::Xxh3;
 
 use crate::copy::{self, Place};
-use crate::dataset::{ChunkRef, Dataset, Storage, Values, Variable};
+use crate::dataset::{ChunkRef, Chunks, Dataset, Storage, Values, Variable};
 use crate::filter::{Decoder, FilterError};
 use crate::grid;
 use crate::size::{ByteSize, MIB};
-use crate::source::{Open, ReadAt};
+use crate::source::{Open, ReadAt, Sequence};
 
 /// The most decoded bytes in a slab of data that has no chunks.
 const SLAB_BYTES: u64 = MIB;
@@ -22,6 +22,9 @@ pub(crate) const GAP_BYTES: u64 = 16 << 10;
 /// A slab of short records covers at most this much of its file, or else [`LEAST_RECORDS`].
 const SPAN_BYTES: u64 = 4 * MIB;
 const LEAST_RECORDS: u64 = 64;
+/// From this size on, a chunk is decoded while it is read, [`STREAM_BUFFER_BYTES`] at a time.
+const STREAMED_BYTES: u64 = 32 * MIB;
+pub(crate) const STREAM_BUFFER_BYTES: u64 = 2 * MIB;
 
 /// Why a variable's data could not be read.
 #[derive(Debug, thiserror::Error)]
@@ -135,6 +138,14 @@ impl<'a> Cells<'a> {
         matches!(self.variable.storage, Storage::Delegated(_)) && self.variable.values.is_none()
     }
 
+    /// Whether [`Self::read`] decodes a cell while it reads it, and so needs next to no memory beside `out`.
+    pub fn is_streamed(&self) -> bool {
+        let Variable { dtype, encoding, storage, values, .. } = self.variable;
+        matches!(storage, Storage::Chunked(chunks) if chunks.embedded.is_none() && values.is_none())
+            && self.bytes() >= STREAMED_BYTES
+            && encoding.can_stream(dtype.size())
+    }
+
     fn chunk(&self, cell: &[u64]) -> Option<&'a ChunkRef> {
         let Storage::Chunked(chunks) = &self.variable.storage else { return None };
         chunks.get(grid::ravel(cell, &grid::chunk_counts(&self.variable.shape, &self.shape)))
@@ -199,9 +210,8 @@ impl<'a> Cells<'a> {
             }
             (None, Storage::Flat { .. }) => decoder.decode(encoding, *dtype, 0, stored, &mut out[..slab_bytes().len()]),
             (None, Storage::Chunked(chunks)) => {
-                let unwritten = || dtype.bytes_of(encoding.unwritten);
                 let Some(chunk) = self.chunk(cell) else {
-                    copy::fill(out, &unwritten());
+                    copy::fill(out, &dtype.bytes_of(encoding.unwritten));
                     return Ok(());
                 };
                 let stored = match &chunks.embedded {
@@ -210,25 +220,35 @@ impl<'a> Cells<'a> {
                     }
                     _ => stored,
                 };
-                let decoded = decoder.decode(encoding, *dtype, chunk.filter_mask, stored, out);
-                if let Some(written) = &chunks.written {
-                    self.blank_past(written, cell, &unwritten(), out);
-                }
-                decoded
+                decoder.decode(encoding, *dtype, chunk.filter_mask, stored, out).map(|()| self.blank_past(cell, out))
             }
             (None, Storage::Unsupported(reason)) => return Err(self.unreadable(reason)),
             (None, _) => return Err(self.unreadable("is stored in a way that only the reference readers can read")),
         };
-        decoded.map_err(|cause| ReadError::Corrupt {
-            file: self.file_of(cell).to_owned(),
-            variable: self.variable.path.to_string(),
-            chunk: cell.to_vec(),
-            cause,
-        })
+        decoded.map_err(|cause| self.corrupt(cell, cause))
+    }
+
+    fn corrupt(&self, cell: &[u64], cause: FilterError) -> ReadError {
+        let (file, variable) = (self.file_of(cell).to_owned(), self.variable.path.to_string());
+        ReadError::Corrupt { file, variable, chunk: cell.to_vec(), cause }
+    }
+
+    fn stream(&self, cell: &[u64], chunk: &ChunkRef, source: &dyn ReadAt, out: &mut [u8]) -> Result<(), ReadError> {
+        let len = if chunk.len == ChunkRef::WHOLE_FILE { source.size() } else { chunk.len };
+        let mut stored = Sequence { source, left: chunk.offset..chunk.offset.saturating_add(len), has_failed: false };
+        let buffered = BufReader::with_capacity(STREAM_BUFFER_BYTES as usize, &mut stored);
+        match self.variable.encoding.stream(self.variable.dtype.size(), chunk.filter_mask, buffered, out) {
+            Ok(()) => self.blank_past(cell, out),
+            Err(cause) if stored.has_failed => return Err(self.io_error(cell, cause)),
+            Err(_) => return Err(self.corrupt(cell, FilterError("it does not decode to its shape".into()))),
+        }
+        Ok(())
     }
 
     /// Overwrites what lies past the written extent, where HDF5 may have left anything.
-    fn blank_past(&self, written: &[u64], cell: &[u64], element: &[u8], out: &mut [u8]) {
+    fn blank_past(&self, cell: &[u64], out: &mut [u8]) {
+        let Storage::Chunked(Chunks { written: Some(written), .. }) = &self.variable.storage else { return };
+        let element = &self.variable.dtype.bytes_of(self.variable.encoding.unwritten);
         let (strides, repeat) = (grid::strides(&self.shape), vec![0; cell.len()]);
         for axis in 0..cell.len() {
             let kept = written[axis].saturating_sub(cell[axis] * self.shape[axis]).min(self.shape[axis]);
@@ -260,9 +280,12 @@ impl<'a> Cells<'a> {
     pub fn read(&self, cell: &[u64], files: &dyn Open, decoder: &mut Decoder, out: &mut [u8]) -> Result<(), ReadError> {
         let mut stored = Vec::new();
         if let Some(range) = self.locate(cell) {
-            let file = files.open(&self.dataset.files[range.file as usize].location);
-            let end =
-                file.and_then(|file| range.fetch(&*file, &mut stored, 0)).map_err(|it| self.io_error(cell, it))?;
+            let failed = |cause| self.io_error(cell, cause);
+            let file = files.open(&self.dataset.files[range.file as usize].location).map_err(failed)?;
+            if let Some(chunk) = self.chunk(cell).filter(|_| self.is_streamed()) {
+                return self.stream(cell, chunk, &*file, out);
+            }
+            let end = range.fetch(&*file, &mut stored, 0).map_err(failed)?;
             stored.truncate(end);
         }
         self.decode(cell, &stored, decoder, out)

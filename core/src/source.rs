@@ -40,6 +40,27 @@ impl ReadAt for Vec<u8> {
     }
 }
 
+/// A range of a source, read from front to back.
+pub(crate) struct Sequence<'a> {
+    pub source: &'a dyn ReadAt,
+    pub left: Range<u64>,
+    /// Whether the source has failed, which a decoder would not tell apart from its own errors.
+    pub has_failed: bool,
+}
+
+impl io::Read for Sequence<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let len = (self.left.end - self.left.start).min(buffer.len() as u64);
+        if len > 0 {
+            self.source
+                .read_at(self.left.start, &mut buffer[..len as usize])
+                .inspect_err(|_| self.has_failed = true)?;
+        }
+        self.left.start += len;
+        Ok(len as usize)
+    }
+}
+
 /// Opens the files that a dataset's chunks lie in.
 pub trait Open {
     /// Opens the file or object at `location`, a path or a URL.

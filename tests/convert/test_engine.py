@@ -118,6 +118,36 @@ def test_a_contiguous_variable_larger_than_the_memory(format):
     assert_same_bits(stored("v")[:], values)
 
 
+@pytest.mark.parametrize("storage", [{}, {"zlib": True, "complevel": 1, "endian": "big"}])
+def test_one_huge_chunk_is_held_only_once(storage):
+    values = noise(200, 250, 300).astype(">f4" if storage else "<f4")
+    write_netcdf("a.nc", {"v": ("time lat lon", values)}, storage={"v": {"chunksizes": values.shape, **storage}})
+    convert_within(110, "a.nc", OUT)
+    assert_same_bits(stored("v")[:], values.astype("<f4"))
+
+
+def test_damage_in_a_huge_chunk_is_found():
+    values = noise(120, 250, 300)
+    storage = {"v": {"chunksizes": values.shape, "zlib": True, "complevel": 1}}
+    write_netcdf("a.nc", {"v": ("time lat lon", values)}, storage=storage)
+    with open("a.nc", "r+b") as file:
+        file.seek(5 * MIB)
+        file.write(b"damage")
+    not_converted("a.nc", naming=["a.nc", "`v`", "corrupt"])
+
+
+def test_short_records_of_many_variables_are_sorted_first():
+    Path("in").mkdir()
+    fields = {f"v{at}": noise(9000, *[(), (3,)][at % 2], seed=at, dtype=["f4", "i2", "i1"][at % 3]) for at in range(90)}
+    for name, steps in enumerate([slice(0, 4000), slice(4000, 4010), slice(4010, 9000)]):
+        variables = {key: (["time", "level"][: values.ndim], values[steps]) for key, values in fields.items()}
+        variables["time"] = ("time", np.arange(steps.start, steps.stop, dtype="i4"), DAYS)
+        write_netcdf(f"in/{name}.nc", variables, format="NETCDF3_CLASSIC", unlimited=["time"])
+    assert convert_within(128, "in", OUT, "--chunking", "time:2500") == 2
+    for name, values in fields.items():
+        assert_same_bits(stored(name)[:], values)
+
+
 def test_a_shard_larger_than_the_memory():
     values = noise(300, 250, 300)
     flags = ["--chunking", "time:10,lat:125,lon:100", "--shards", "time:300,lat:250,lon:300", "--compression", "none"]

@@ -6,6 +6,7 @@ mod bytes;
 mod codecs;
 mod decoder;
 mod plugins;
+mod stream;
 #[cfg(test)]
 mod tests;
 

@@ -212,10 +212,12 @@ impl Schedule {
         self.passes.push(pass);
     }
 
-    /// Adds the sorting of records, where that pays, within `room` bytes of further spill.
-    pub fn sort_records(&mut self, datasets: &[Dataset], jobs: &[Job<'_>], room: u64) {
+    /// Adds the sorting of records, where that pays, within `room` bytes of further spill. Returns how many it takes.
+    pub fn sort_records(&mut self, datasets: &[Dataset], jobs: &[Job<'_>], room: u64) -> u64 {
         self.records = Records::plan(datasets, jobs, &self.passes, room);
-        self.spill_bytes += self.records.last().map_or(0, Records::end);
+        let bytes = self.records.last().map_or(0, Records::end);
+        self.spill_bytes += bytes;
+        bytes
     }
 
     /// Its figures, with nothing to run.

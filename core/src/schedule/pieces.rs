@@ -7,7 +7,7 @@ use crate::cube::Segment;
 use crate::dataset::{ChunkRef, Dataset, Storage};
 use crate::filter::Filter;
 use crate::grid::{self, Index, Region};
-use crate::read::Cells;
+use crate::read::{Cells, STREAM_BUFFER_BYTES};
 use crate::size::MIB;
 
 /// Small chunks are stacked up to this size, so that gathering does not visit each one apart.
@@ -96,6 +96,8 @@ pub struct Pieces {
     pub(super) cell_bytes: u64,
     /// How wide pieces are held, if not in C order.
     pub(super) strips: Option<Strips>,
+    /// Whether each read is slow to start.
+    remote: bool,
 }
 
 impl Pieces {
@@ -104,7 +106,7 @@ impl Pieces {
     }
 
     pub(super) fn of_sources(datasets: &[Dataset], job: &Job<'_>, remote: bool) -> Self {
-        let mut pieces = Self::new(job.variable.dtype.size() as u64);
+        let mut pieces = Self { remote, ..Self::new(job.variable.dtype.size() as u64) };
         let mut segments: Vec<Option<&Segment>> = vec![None; job.variable.sources.len()];
         job.variable.segments.iter().for_each(|segment| segments[segment.source] = Some(segment));
         for (source, segment) in job.variable.sources.iter().zip(segments) {
@@ -128,20 +130,30 @@ impl Pieces {
                 region[axis].end = region[axis].end.next_multiple_of(cells.shape[axis]);
             }
             pieces.push(Tiling { region, shape, clipped: if stacked { axis + 1 } else { 0 } }, bytes);
-            pieces.note_buffers(&cells, source.recode.is_some(), remote);
+            pieces.note_buffers(&cells, source.recode.is_some());
         }
         pieces
     }
 
-    fn note_buffers(&mut self, cells: &Cells<'_>, is_recoded: bool, remote: bool) {
+    /// Whether these cells are decoded while they are read. From afar, fetching many at once is worth their memory.
+    pub fn streams(&self, cells: &Cells<'_>) -> bool {
+        !self.remote && cells.is_streamed()
+    }
+
+    fn note_buffers(&mut self, cells: &Cells<'_>, is_recoded: bool) {
         let (encoding, decoded) = (&cells.variable.encoding, cells.bytes());
+        let before_recoding = if is_recoded { decoded } else { 0 };
+        if self.streams(cells) {
+            self.decoding_bytes = self.decoding_bytes.max(before_recoding.saturating_add(STREAM_BUFFER_BYTES));
+            return;
+        }
         let whole_records =
             encoding.field.map_or(decoded, |it| (decoded / it.size as u64).saturating_mul(it.record_size as u64));
         let is_checksum = |filter: &&Filter| matches!(filter, Filter::Fletcher32 | Filter::Crc32c);
         let steps = encoding.filters.len() + usize::from(encoding.field.is_some());
         let between =
             steps.saturating_sub(1 + encoding.filters.iter().rev().take_while(is_checksum).count()).min(2) as u64;
-        let decoding = whole_records.saturating_mul(between).saturating_add(if is_recoded { decoded } else { 0 });
+        let decoding = whole_records.saturating_mul(between).saturating_add(before_recoding);
         let (largest, all) = match &cells.variable.storage {
             _ if cells.variable.values.is_some() => (0, 0),
             Storage::Chunked(chunks) => {
@@ -158,7 +170,7 @@ impl Pieces {
             _ => (whole_records.saturating_add(MIB), u64::MAX),
         };
         let merged =
-            if remote && all > largest { MERGED_READ_BYTES } else { all.saturating_mul(2).min(MERGED_READ_BYTES) };
+            if self.remote && all > largest { MERGED_READ_BYTES } else { all.saturating_mul(2).min(MERGED_READ_BYTES) };
         self.decoding_bytes = self.decoding_bytes.max(decoding);
         self.stored_bytes = self.stored_bytes.max(largest).max(merged);
     }

@@ -56,18 +56,26 @@ impl Encoder {
     }
 }
 
-/// What one thread's context for `codec` takes, with chunks of `chunk_bytes`, beyond that of the usual levels.
-pub fn extra_context_bytes(codec: Codec, chunk_bytes: u64) -> u64 {
-    let (level, input_bytes) = match codec {
-        Codec::Zstd(level) => (level, chunk_bytes),
-        Codec::Blosc(BloscCompressor::Zstd, level, _) => (blosc::zstd_level(level), BLOSC_BLOCK_BYTES as u64),
-        Codec::Gzip(_) | Codec::Blosc(..) | Codec::None => return 0,
+/// What one thread's contexts for `codecs` take, with chunks of `chunk_bytes`, beyond those of the usual levels.
+pub fn extra_context_bytes(codecs: &[Codec], chunk_bytes: u64) -> u64 {
+    let extra = |level: i32, input_bytes: u64| {
+        // SAFETY: both functions only compute with the numbers that they are given.
+        let estimate = |level| unsafe {
+            zstd_sys::ZSTD_estimateCCtxSize_usingCParams(zstd_sys::ZSTD_getCParams(level, input_bytes.max(1), 0))
+        };
+        estimate(level).saturating_sub(estimate(3)) as u64
     };
-    // SAFETY: both functions only compute with the numbers that they are given.
-    let estimate = |level| unsafe {
-        zstd_sys::ZSTD_estimateCCtxSize_usingCParams(zstd_sys::ZSTD_getCParams(level, input_bytes.max(1), 0))
-    };
-    estimate(level).saturating_sub(estimate(3)) as u64
+    let (mut alone, mut in_blosc) = (0, 0);
+    for codec in codecs {
+        match *codec {
+            Codec::Zstd(level) => alone = extra(level, chunk_bytes).max(alone),
+            Codec::Blosc(BloscCompressor::Zstd, level, _) => {
+                in_blosc = extra(blosc::zstd_level(level), BLOSC_BLOCK_BYTES as u64).max(in_blosc);
+            }
+            Codec::Gzip(_) | Codec::Blosc(..) | Codec::None => {}
+        }
+    }
+    alone + in_blosc
 }
 
 fn zstd_error(code: usize) -> anyhow::Error {

@@ -5,9 +5,8 @@ use std::ops::Range;
 use anyhow::{Result, ensure};
 use zarrplan_core::cube::GatherError;
 use zarrplan_core::dataset::{ChunkRef, Dataset, Format};
-use zarrplan_core::filter::Decoder;
 use zarrplan_core::grid::{self, Index, Region};
-use zarrplan_core::read::{Cells, Stored};
+use zarrplan_core::read::{Cells, ReadError, Stored};
 use zarrplan_core::recode::Recode;
 use zarrplan_core::schedule::{Load, MERGED_READ_BYTES, Pass, Piece, Stage};
 use zarrplan_core::source::Open;
@@ -126,6 +125,18 @@ impl Run<'_> {
         }
         wanted.sort_by_key(|it| it.stored.map(|stored| (stored.file, stored.offset)));
 
+        let recode = source.recode.as_deref();
+        if cells.is_delegated() || pass.pieces.streams(&cells) {
+            // These readers fetch for themselves.
+            return wanted.iter().try_for_each(|Wanted { cell, piece, offset, .. }| {
+                self.cores.with(|Core { decoder, gathered, raw, .. }| {
+                    piece.fill(pass, *offset..offset + cell_bytes, buffer, gathered, |out| {
+                        let read = |out: &mut [u8]| self.reference.read_any(&cells, cell, files, decoder, out);
+                        recoded(&cells, cell, recode, raw, out, read)
+                    })
+                })
+            });
+        }
         let mut rest = &wanted[..];
         while let Some(first) = rest.first() {
             let location = first.stored.map(|stored| &dataset.files[stored.file as usize].location);
@@ -144,7 +155,7 @@ impl Run<'_> {
                         _ => &fetched[..len],
                     };
                     piece.fill(pass, *offset..offset + cell_bytes, buffer, gathered, |out| {
-                        self.decode(&cells, cell, stored, source.recode.as_deref(), (decoder, raw), out)
+                        recoded(&cells, cell, recode, raw, out, |out| cells.decode(cell, stored, decoder, out))
                     })
                 })
             })?;
@@ -152,26 +163,22 @@ impl Run<'_> {
         }
         Ok(())
     }
+}
 
-    fn decode(
-        &self,
-        cells: &Cells<'_>,
-        cell: &[u64],
-        stored: &[u8],
-        recode: Option<&Recode>,
-        (decoder, raw): (&mut Decoder, &mut Buffer),
-        out: &mut [u8],
-    ) -> Result<()> {
-        let mut read = |out: &mut [u8]| match cells.is_delegated() {
-            true => self.reference.read(cells, cell, out),
-            false => cells.decode(cell, stored, decoder, out),
-        };
-        let Some(recode) = recode else { return Ok(read(out)?) };
-        let raw = raw.resized(cells.bytes())?;
-        read(raw)?;
-        let inside = grid::extent(&cells.region(cell));
-        Ok(recode.apply_to_cell(&cells.shape, &inside, raw, out).map_err(|cause| GatherError::recode(cells, cause))?)
-    }
+/// Fills `out` with a cell that `read` decodes, by way of `raw` if it must be recoded.
+fn recoded(
+    cells: &Cells<'_>,
+    cell: &[u64],
+    recode: Option<&Recode>,
+    raw: &mut Buffer,
+    out: &mut [u8],
+    read: impl FnOnce(&mut [u8]) -> Result<(), ReadError>,
+) -> Result<()> {
+    let Some(recode) = recode else { return Ok(read(out)?) };
+    let raw = raw.resized(cells.bytes())?;
+    read(raw)?;
+    let inside = grid::extent(&cells.region(cell));
+    Ok(recode.apply_to_cell(&cells.shape, &inside, raw, out).map_err(|cause| GatherError::recode(cells, cause))?)
 }
 
 /// One read for the first cells of `wanted`, and how many it serves: those at most `gap` bytes apart in one file.

@@ -85,7 +85,7 @@ impl Engine<'_> {
             largest.saturating_mul(job.variable.dtype.size() as u64)
         };
         let chunk_bytes = jobs.iter().map(chunk_bytes).max().unwrap_or(0);
-        let context_bytes = self.resources.codecs.iter().map(|it| encode::extra_context_bytes(*it, chunk_bytes)).sum();
+        let context_bytes = encode::extra_context_bytes(&self.resources.codecs, chunk_bytes);
         let taken = resources::resident_bytes() + RESERVE_BYTES + further * STORE_BYTES + uploads;
         let (memory, requests) = (budget_bytes.saturating_sub(taken), if waits { requests } else { 0 });
         let limits =
@@ -109,7 +109,8 @@ impl Engine<'_> {
         // Half of what is left, since others use the folder too. Files that do not fit are read as they lie.
         let room = spill::room_left(temp_dir, schedule.spill_bytes)? / 2;
         let unused = if *temp_in_ram { budget_bytes.saturating_sub(schedule.memory) } else { u64::MAX };
-        schedule.sort_records(datasets, jobs, room.min(unused));
+        let sorted = schedule.sort_records(datasets, jobs, room.min(unused));
+        schedule.memory += if *temp_in_ram { sorted } else { 0 };
         Ok(schedule)
     }
 

@@ -120,7 +120,9 @@ impl Rewrite {
         let stacks = alike.into_iter().map(stack).collect::<Result<Vec<_>>>()?;
         let variables: Vec<_> = stacks.iter().map(|(variable, _)| variable.from_memory()).collect();
         let output = stores.iter().map(Grown::name).max_by_key(|name| storage::is_remote(name)).unwrap_or("");
-        let schedule = engine.schedule(datasets, &jobs(&variables, &stacks), output)?;
+        let codecs = stacks.iter().flat_map(|(_, layers)| layers).filter_map(|layer| layer.array.compressor());
+        let resources = &engine.resources.clone().for_codecs(codecs);
+        let schedule = Engine { resources, ..engine }.schedule(datasets, &jobs(&variables, &stacks), output)?;
         drop(variables);
         Ok(Self { stacks, schedule, costs, gauges: stores.iter().map(|_| Gauge::default()).collect() })
     }

@@ -41,9 +41,8 @@ impl<'a> Reader<'a> {
 
     fn with_cells<T>(&self, (dataset, variable): Held<'_>, work: impl FnOnce(&Cells<'_>, &mut ReadCell<'_>) -> T) -> T {
         let (cells, files) = (Cells::new(dataset, variable), LastFile::new(self.storage));
-        work(&cells, &mut |cell, out| match cells.is_delegated() {
-            true => self.reference.read(&cells, cell, out),
-            false => with_decoder(|decoder| cells.read(cell, &files, decoder, out)),
+        work(&cells, &mut |cell, out| {
+            with_decoder(|decoder| self.reference.read_any(&cells, cell, &files, decoder, out))
         })
     }
 

@@ -33,7 +33,7 @@ mod imp {
             // By default each variable keeps 16 MiB of chunks, though each is read whole and once.
             let _lock = netcdf_sys::libnetcdf_lock.lock();
             // SAFETY: it only sets defaults, under the library's lock.
-            unsafe { netcdf_sys::nc_set_chunk_cache(1 << 20, 101, 0.75) };
+            unsafe { netcdf_sys::nc_set_chunk_cache(1 << 10, 1, 0.75) };
             // An absolute path cannot be taken for a URL.
             Ok(Self(netcdf::open(std::path::absolute(path)?)?))
         }

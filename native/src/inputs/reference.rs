@@ -5,7 +5,9 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use anyhow::{Context, Result};
 use zarrplan_core::dataset::Format;
+use zarrplan_core::filter::Decoder;
 use zarrplan_core::read::{Cells, ReadError};
+use zarrplan_core::source::Open;
 
 use super::netcdf;
 use crate::storage::Storage;
@@ -19,10 +21,10 @@ enum Opened {
     Array(Box<zarr_store::reference::Reader>),
 }
 
-/// An input, a variable in it, and its reader.
-type Kept = (String, Arc<str>, Arc<Opened>);
+/// An input, the array in it if it is a store, and its reader.
+type Kept = (String, Option<Arc<str>>, Arc<Opened>);
 
-/// The reference readers, with the variables that they last read kept open. Threads may share one.
+/// The reference readers, with the files and arrays that they last read kept open. Threads may share one.
 pub struct Reference {
     storage: Storage,
     /// The most recent first.
@@ -44,6 +46,18 @@ impl Reference {
         read.map_err(|cause| cells.unreadable(&format!("needs a reference reader, which failed: {cause:#}")))
     }
 
+    /// Reads any cell: as [`Self::read`] if it is delegated, and else as [`Cells::read`].
+    pub fn read_any(
+        &self,
+        cells: &Cells<'_>,
+        cell: &[u64],
+        files: &dyn Open,
+        decoder: &mut Decoder,
+        out: &mut [u8],
+    ) -> Result<(), ReadError> {
+        if cells.is_delegated() { self.read(cells, cell, out) } else { cells.read(cell, files, decoder, out) }
+    }
+
     /// All of a variable of strings, in C order.
     pub fn strings(&self, cells: &Cells<'_>) -> Result<Vec<String>> {
         match &*self.open(cells)? {
@@ -54,8 +68,9 @@ impl Reference {
 
     fn open(&self, cells: &Cells<'_>) -> Result<Arc<Opened>> {
         let (name, path) = (&cells.dataset.name, &cells.variable.path);
+        let array = matches!(cells.dataset.format, Format::Zarr(_)).then(|| path.clone());
         let mut all = self.opened.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some((.., opened)) = all.iter().find(|it| it.0 == *name && it.1 == *path) {
+        if let Some((.., opened)) = all.iter().find(|it| it.0 == *name && it.1 == array) {
             return Ok(Arc::clone(opened));
         }
         let opened = Arc::new(match cells.dataset.format {
@@ -68,7 +83,7 @@ impl Reference {
             _ => Opened::File(netcdf::File::open(name)?),
         });
         all.truncate(KEPT_OPEN - 1);
-        all.push_front((name.clone(), path.clone(), Arc::clone(&opened)));
+        all.push_front((name.clone(), array, Arc::clone(&opened)));
         Ok(opened)
     }
 }

@@ -143,7 +143,12 @@ impl Resources {
     pub fn for_recipes<'a>(self, recipes: impl IntoIterator<Item = &'a Recipe>) -> Self {
         let named =
             |recipe: &Recipe| if let Compression::Fixed(codec) = recipe.compression() { Some(codec) } else { None };
-        Self { codecs: recipes.into_iter().filter_map(named).collect(), ..self }
+        self.for_codecs(recipes.into_iter().filter_map(named))
+    }
+
+    /// These resources for a run that writes with `codecs`.
+    pub fn for_codecs(self, codecs: impl IntoIterator<Item = Codec>) -> Self {
+        Self { codecs: codecs.into_iter().collect(), ..self }
     }
 
     /// Requests to keep in flight for `location`.

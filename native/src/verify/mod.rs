@@ -23,7 +23,6 @@ pub use report::{Difference, Loss, Objects, Report, VariableReport};
 use zarrplan_core::cube::{Cube, CubeVariable};
 use zarrplan_core::dataset::{DataType, Format, Storage as Stored, Variable};
 use zarrplan_core::grid::{self, Region};
-use zarrplan_core::read::Cells;
 use zarrplan_core::size::{ByteSize, MIB};
 use zarrplan_core::training::{CHANNEL, DATA, LONG_NAME, STATISTICS, UNITS};
 
@@ -132,11 +131,7 @@ impl Job<'_> {
         let (stored, originals) = (Arc::new(stored()), originals(cube, variable));
         let sources = variable.sources.iter().zip(&originals).map(|(source, original)| {
             let dataset = &cube.datasets[source.dataset];
-            let mut cells = Cells::new(dataset, original);
-            if let (Format::Zarr(_), Stored::Chunked(chunks)) = (dataset.format, &original.storage) {
-                cells.shape.clone_from(&chunks.shape);
-            }
-            (cells, Judge::new(Side::of(original, &dataset.variables), Arc::clone(&stored)))
+            (readers::boxes(dataset, original), Judge::new(Side::of(original, &dataset.variables), Arc::clone(&stored)))
         });
         let objects = store.objects(array)?;
         let fill = array.variable.dtype.hold(variable.fill).filter(|_| stored.packing.missing.is_empty());

@@ -5,12 +5,14 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use anyhow::{Context, Result, anyhow};
-use zarrplan_core::dataset::{DataType, Dataset, Format, Values, Variable};
+use zarrplan_core::cube::Segment;
+use zarrplan_core::dataset::{DataType, Dataset, Format, Storage as Stored, Values, Variable};
 use zarrplan_core::filter::Decoder;
+use zarrplan_core::grid;
 use zarrplan_core::read::{Cells, ReadError};
 use zarrplan_core::zarr::parse::{Array, TextLayout};
 
-use crate::inputs::{self, Reference};
+use crate::inputs::{self, LastFile, Reference};
 use crate::storage::{self, Storage};
 use crate::zarr_store::{Object, ZarrStore, reference};
 
@@ -68,6 +70,22 @@ impl Readers {
 
 const NOT_BY_ZARRS: &str = "zarrs could not read an array of the store";
 
+/// The boxes in which a source is best read: the cells of `zarrs`, or as many of a file's as make a call to libnetcdf
+/// worth its cost.
+pub(super) fn boxes<'a>(dataset: &'a Dataset, variable: &'a Variable) -> Cells<'a> {
+    const CALL_BYTES: u64 = 256 << 10;
+    let mut cells = Cells::new(dataset, variable);
+    match (dataset.format, &variable.storage) {
+        (Format::Zarr(_), Stored::Chunked(chunks)) => cells.shape.clone_from(&chunks.shape),
+        (Format::Hdf5, Stored::Chunked(_)) => {
+            let together = grid::slab(&grid::chunk_counts(&variable.shape, &cells.shape), CALL_BYTES / cells.bytes());
+            cells.shape.iter_mut().zip(together).for_each(|(len, times)| *len *= times);
+        }
+        _ => {}
+    }
+    cells
+}
+
 /// One thread's decoder and buffer.
 pub(super) struct Worker {
     readers: Arc<Readers>,
@@ -100,7 +118,16 @@ impl Worker {
         if cells.is_delegated() {
             readers.reference.read(cells, cell, out)?;
         } else if readers.by_reference(cells, |reference| reference.read(cells, cell, out)).is_none() {
-            cells.read(cell, &readers.storage, decoder, out)?;
+            let (own, files) = (Cells::new(cells.dataset, cells.variable), LastFile::new(&readers.storage));
+            if own.shape == cells.shape {
+                return own.read(cell, &files, decoder, out).map(|()| &out[..]);
+            }
+            let (whole, wanted) = (Segment::whole(0, &cells.variable.shape), grid::chunk_region(cell, &cells.shape));
+            let mut part = vec![0; own.bytes() as usize];
+            for index in grid::indices(&grid::touched(&cells.region(cell), &own.shape)) {
+                own.read(&index, &files, decoder, &mut part)?;
+                whole.copy(cells.variable.dtype.size(), &grid::chunk_region(&index, &own.shape), &part, &wanted, out);
+            }
         }
         Ok(out)
     }

@@ -11,6 +11,7 @@ import netCDF4
 from .. import shapes
 from ..frame import BINARY, Bench, Command, peer, remove
 from ..table import Figure
+from .shapes import remember
 
 READERS = {
     "maps": shapes.maps,
@@ -38,6 +39,7 @@ def run(bench: Bench) -> None:
         cells: dict[str, Figure | str] = {}
         for size in (size for size in shapes.SIZES if bench.wants(f"{row}, {size}")):
             ours, theirs = commands(shapes.file_of(write, size), bench.scratch)
+            remember(shapes.file_of(write, size))
             (measured,) = bench.compare(ours)
             cells[size.capitalize()] = Figure(1000 * measured.seconds, "ms")
             if theirs:

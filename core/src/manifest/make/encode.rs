@@ -8,6 +8,9 @@ use flate2::write::{GzEncoder, ZlibEncoder};
 use crate::filter::{Encoding, Filter};
 use crate::zarr::metadata::numcodec;
 
+/// The fastest level that fits its codes to the data.
+const LEVEL: Compression = Compression::new(2);
+
 /// Why Zarr readers cannot decode chunks of `bytes` bytes that are stored in this way, if they cannot.
 /// The text ends the sentence "the variable ...".
 pub(super) fn obstacle(encoding: &Encoding, bytes: u64) -> Option<String> {
@@ -37,10 +40,14 @@ pub(super) fn encode(encoding: &Encoding, size: usize, mut bytes: Vec<u8>) -> Ve
         bytes.chunks_exact_mut(size).for_each(<[u8]>::reverse);
     }
     encoding.filters.iter().fold(bytes, |mut bytes, filter| match *filter {
-        Filter::Shuffle(size @ 2..) => (0..size).flat_map(|at| bytes.iter().skip(at).step_by(size)).copied().collect(),
+        Filter::Shuffle(size @ 2..) => {
+            let mut planes = Vec::with_capacity(bytes.len());
+            (0..size).for_each(|at| planes.extend(bytes.chunks_exact(size).map(|element| element[at])));
+            planes
+        }
         Filter::Zlib(_) => zlib(&bytes),
         Filter::Gzip(_) => {
-            let mut encoder = GzEncoder::new(Vec::new(), Compression::default());
+            let mut encoder = GzEncoder::new(Vec::new(), LEVEL);
             encoder.write_all(&bytes).and_then(|()| encoder.finish()).expect("a vector takes any bytes")
         }
         Filter::Zstd(_) => zstd(&bytes),
@@ -59,7 +66,7 @@ pub(super) fn encode(encoding: &Encoding, size: usize, mut bytes: Vec<u8>) -> Ve
 }
 
 fn zlib(bytes: &[u8]) -> Vec<u8> {
-    let mut encoder = ZlibEncoder::new(Vec::new(), Compression::default());
+    let mut encoder = ZlibEncoder::new(Vec::new(), LEVEL);
     encoder.write_all(bytes).and_then(|()| encoder.finish()).expect("a vector takes any bytes")
 }
 
