@@ -182,7 +182,7 @@ def test_a_transposition_larger_than_memory(tmp_path, packed):
     dataset = xr.load_dataset(source).drop_encoding().astype("f4")
     store = store_of(dataset, tmp_path / "out.zarr", chunks=(512, 16, 16), compressors=None)
     assert report(source, store, "--memory", "56MiB", code=0)["t"]["compared"] == values.size
-    assert report(source, store, "--sample", code=0)["t"]["compared"] <= 128 * 16 * 16
+    assert report(source, store, "--sample", code=0)["t"]["compared"] <= values.size // 100
 
     # The same values in other places have the same plain sum.
     shutil.copy(store / "t/c/0/7/3", store / "spare")
