@@ -73,3 +73,27 @@ impl Open for Arc<dyn ReadAt> {
         Ok(Arc::clone(self))
     }
 }
+
+/// Reads a source from its start to its end.
+pub struct Stream<'a> {
+    source: &'a dyn ReadAt,
+    at: u64,
+}
+
+impl<'a> Stream<'a> {
+    /// A stream that asks `source` for `block_bytes` at a time.
+    pub fn buffered(source: &'a dyn ReadAt, block_bytes: usize) -> io::BufReader<Self> {
+        io::BufReader::with_capacity(block_bytes, Self { source, at: 0 })
+    }
+}
+
+impl io::Read for Stream<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let len = (self.source.size() - self.at).min(buffer.len() as u64) as usize;
+        if len > 0 {
+            self.source.read_at(self.at, &mut buffer[..len])?;
+        }
+        self.at += len as u64;
+        Ok(len)
+    }
+}

@@ -103,6 +103,14 @@ def test_every_form_of_manifest_opens(page, tmp_path, refs):
             page.get_by_role("button", name="Close").click()
 
 
+def test_a_failed_download_in_a_folder_is_not_passed_over(page, tmp_path):
+    write_netcdf(tmp_path / "a.nc", {"v": ("x", [1.0])})
+    (tmp_path / "b.nc").write_text("<html>Please log in</html>")
+    start(page)
+    page.get_by_label("Choose a folder").set_input_files(tmp_path)
+    expect(page.get_by_role("alert")).to_contain_text("b.nc: it is an HTML")
+
+
 def test_a_link_fetches_nothing_until_asked_and_failures_say_why(page, tmp_path):
     (tmp_path / "private.json").write_text("{}")
     with hosting(tmp_path, page) as host:

@@ -7,6 +7,7 @@ use web_sys::{
     Blob, DataTransfer, Document, File, FileList, FileSystemDirectoryEntry, FileSystemEntry, FileSystemFileEntry,
     HtmlAnchorElement, Url, Window,
 };
+use zarrplan_core::explore::{Query, Tool};
 
 /// A file that the user handed over, and its path from what they dropped or picked.
 #[derive(Clone, Debug, PartialEq)]
@@ -30,6 +31,11 @@ pub fn document() -> Document {
 /// The address from the `#` on.
 pub fn hash() -> String {
     window().location().hash().unwrap_or_default()
+}
+
+/// The state of the tool in view. An edit starts from this, since the one before it may not be drawn yet.
+pub fn query() -> Query {
+    Tool::from_hash(&hash()).1
 }
 
 /// Changes the address without adding to the history.

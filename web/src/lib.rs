@@ -4,7 +4,6 @@
 //! out the frontier and what a conversion needs. The *reader* is a worker that holds files and manifests, and is loaded
 //! only when there are some.
 
-mod address;
 mod browser;
 mod calculator;
 mod client;
@@ -15,8 +14,8 @@ pub mod worker;
 
 use gloo_events::EventListener;
 use yew::prelude::*;
+use zarrplan_core::explore::{Query, Tool, description};
 
-use crate::address::{Query, Tool};
 use crate::ui::Icon;
 
 const THEME_KEY: &str = "zarrplan-theme";
@@ -57,7 +56,7 @@ enum Change {
 impl Place {
     fn from_address(mut queries: [Option<Query>; 2]) -> Self {
         let (tool, query) = Tool::from_hash(&browser::hash());
-        queries[tool as usize] = Some(if tool == Tool::Calculator { calculator::or_example(query) } else { query });
+        queries[tool as usize] = Some(if tool == Tool::Calculator { description::or_example(query) } else { query });
         Self { tool, queries }
     }
 }

@@ -1,17 +1,23 @@
-//! What the web page shows of a manifest or a conversion, each view small enough to draw whatever the input's size.
+//! The web page's state, and what it shows of a manifest or a conversion.
 //!
-//! They are plain data, since they travel from a worker to the page.
+//! Each view is small enough to draw whatever the input's size. They are plain data,
+//! since they travel from a worker to the page.
 
+mod address;
+pub mod description;
 mod files;
 mod map;
 mod needs;
+mod outcome;
 mod sizes;
 #[cfg(test)]
 mod tests;
 
+pub use address::{Query, Tool};
 pub use files::{FileLayout, SLICES, file_layouts};
 pub use map::{Cell, ChunkMap, MapView};
 pub use needs::{Machine, Needs, NeedsError};
+pub use outcome::{Faults, Outcome, USUAL_MACHINE, VIEW_KEYS};
 use serde::{Deserialize, Serialize};
 pub use sizes::Histogram;
 

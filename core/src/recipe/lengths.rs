@@ -94,6 +94,11 @@ impl Serialize for Length {
 pub struct Lengths(pub IndexMap<String, Length>);
 
 impl Lengths {
+    /// These lengths along these dimensions.
+    pub fn of(dims: impl IntoIterator<Item = impl Into<String>>, lengths: &[u64]) -> Self {
+        Self(dims.into_iter().map(Into::into).zip(lengths.iter().copied().map(Length::Of)).collect())
+    }
+
     /// The length given for `dim`.
     pub fn get(&self, dim: &str) -> Option<Length> {
         self.0.get(dim).copied()

@@ -6,6 +6,13 @@ use crate::source::ReadAt;
 
 const HDF5_SIGNATURE: &[u8; 8] = b"\x89HDF\r\n\x1a\n";
 const HEAD_BYTES: u64 = 512;
+/// Files with these endings count as data whatever they hold, so that a failed download is refused, not passed over.
+const DATA_ENDINGS: [&str; 9] = ["nc", "nc3", "nc4", "cdf", "netcdf", "h5", "hdf5", "he5", "hdf"];
+
+/// Whether its name says that it is NetCDF or HDF5.
+pub fn has_data_ending(location: &str) -> bool {
+    location.rsplit_once('.').is_some_and(|(_, ending)| DATA_ENDINGS.iter().any(|it| ending.eq_ignore_ascii_case(it)))
+}
 
 /// What a file holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

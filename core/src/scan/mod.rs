@@ -13,7 +13,7 @@ mod load;
 use std::sync::Arc;
 
 pub use error::{Fault, ScanError};
-pub use kind::Kind;
+pub use kind::{Kind, has_data_ending};
 pub use load::wants_values;
 
 use crate::dataset::{Attribute, DataType, Dataset, Format, Number, SourceFile};

@@ -6,15 +6,13 @@ use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use anyhow::{Context, Result, bail, ensure};
-use zarrplan_core::scan::Kind;
+use zarrplan_core::scan::{Kind, has_data_ending};
 use zarrplan_core::size::{ByteSize, MIB};
 
 use crate::storage::{self, Found, Storage, Tuning, concurrently};
 
 /// A folder that holds one of these is itself one input: a store, finished or not, or a Parquet manifest.
 const STORE_MARKS: [&str; 5] = ["zarr.json", ".zgroup", ".zarray", ".zmetadata", ".zarrplan/"];
-/// Files with these endings count as data whatever they hold, so that a failed download is refused, not passed over.
-const DATA_ENDINGS: [&str; 9] = ["nc", "nc3", "nc4", "cdf", "netcdf", "h5", "hdf5", "he5", "hdf"];
 const MAX_LIST_BYTES: u64 = 256 * MIB;
 
 /// The inputs that `args` name, in order and each once. `notes` gains what was passed over.
@@ -128,7 +126,11 @@ impl Expansion<'_> {
     fn list(&mut self, list: &str) -> Result<()> {
         let (source, _) = self.storage.open_file(list)?;
         ensure!(!Kind::of(&*source)?.is_readable(), "{list} is data, not a list of inputs; leave out the @");
-        ensure!(source.size() <= MAX_LIST_BYTES, "{list} is over {}, too long for a list", ByteSize(MAX_LIST_BYTES));
+        ensure!(
+            source.size() <= MAX_LIST_BYTES,
+            "{list} is over {}, too long for a list; give several",
+            ByteSize(MAX_LIST_BYTES)
+        );
         let mut bytes = vec![0; source.size() as usize];
         source.read_at(0, &mut bytes)?;
         let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
@@ -146,11 +148,6 @@ impl Expansion<'_> {
         ensure!(self.locations.len() > before, "{list} lists no inputs; put a path or URL on each line");
         Ok(())
     }
-}
-
-/// Whether its name says that it is NetCDF or HDF5.
-pub fn has_data_ending(location: &str) -> bool {
-    location.rsplit_once('.').is_some_and(|(_, ending)| DATA_ENDINGS.iter().any(|it| ending.eq_ignore_ascii_case(it)))
 }
 
 /// Keeps the first name of each file, and returns the others.

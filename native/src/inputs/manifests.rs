@@ -1,13 +1,13 @@
 //! Manifests as inputs: a JSON file, gzipped or not, or a Parquet folder.
 
-use std::io::{self, Read};
+use std::io;
 use std::sync::Arc;
 
 use anyhow::{Result, bail};
 use zarrplan_core::dataset::{Dataset, Format, SourceFile};
 use zarrplan_core::manifest::{self, Manifest, PARQUET_METADATA, Problem};
 use zarrplan_core::size::MIB;
-use zarrplan_core::source::ReadAt;
+use zarrplan_core::source::{ReadAt, Stream};
 use zarrplan_core::zarr::parse;
 
 use super::with_decoder;
@@ -46,7 +46,7 @@ pub(super) fn open_file(source: &Arc<dyn ReadAt>, file: &SourceFile, storage: &S
         return Ok(None);
     }
     let buffer = if storage::is_remote(&file.location) { REQUEST_BYTES } else { 64 << 10 };
-    let input = io::BufReader::with_capacity(buffer, FromStart { source: &**source, at: 0 });
+    let input = Stream::buffered(&**source, buffer);
     match manifest::read_json(&file.location, input, &|_| {}) {
         // A server's error message, or HDF5 with JSON in its user block: the scan says more about those.
         Err(error) if super::has_data_ending(&file.location) && !matches!(error.problem, Problem::Limit(_)) => Ok(None),
@@ -115,21 +115,4 @@ pub(super) fn refuse_rewritten(datasets: &mut [Dataset], storage: &Storage, reso
         }
     }
     Ok(())
-}
-
-/// Reads a source from its start to its end.
-struct FromStart<'a> {
-    source: &'a dyn ReadAt,
-    at: u64,
-}
-
-impl Read for FromStart<'_> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let len = (self.source.size() - self.at).min(buffer.len() as u64) as usize;
-        if len > 0 {
-            self.source.read_at(self.at, &mut buffer[..len])?;
-        }
-        self.at += len as u64;
-        Ok(len)
-    }
 }

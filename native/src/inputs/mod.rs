@@ -14,13 +14,15 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail};
 pub use codecs::decoder;
 pub use contents::{LastFile, Reader};
-pub use expand::{expand, has_data_ending};
+pub use expand::expand;
 pub use reference::Reference;
 use share::Shared;
 use zarrplan_core::combine::{self, Contents};
 use zarrplan_core::cube::Cube;
 use zarrplan_core::dataset::{Dataset, Storage as Stored};
 use zarrplan_core::filter::Decoder;
+use zarrplan_core::read::Cells;
+pub use zarrplan_core::scan::has_data_ending;
 use zarrplan_core::scan::{self as header, Fault, ScanError};
 use zarrplan_core::size::{ByteSize, MIB};
 
@@ -28,8 +30,8 @@ use crate::resources::Resources;
 use crate::storage::{self, Found, Storage, concurrently};
 use crate::zarr_store::ZarrStore;
 
-/// Coordinates are held in memory, and a few bytes of metadata can declare one of any length.
-const LARGEST_COORDINATE: ByteSize = ByteSize(2048 * MIB);
+/// Coordinates are held in memory, and a few bytes of metadata can declare any number of any length.
+const COORDINATE_BYTES: ByteSize = ByteSize(2048 * MIB);
 
 /// Expands, scans and joins the INPUT arguments of a command.
 pub fn load_cube(
@@ -163,15 +165,20 @@ fn with_other_files(mut dataset: Dataset, storage: &Storage) -> Result<Dataset> 
 /// Loads the coordinates and times that an input's own reader left unloaded.
 fn load_values(dataset: &mut Dataset, storage: &Storage, requests: usize) -> Result<()> {
     let (wanted, mut absent) = (header::wants_values(&dataset.variables), Vec::new());
-    for (at, variable) in dataset.variables.iter_mut().enumerate().filter(|(at, it)| wanted[*at] && it.values.is_none())
-    {
-        match (&variable.storage, ByteSize(variable.bytes())) {
-            (Stored::Unsupported(_), _) => {}
-            (_, size) if size <= LARGEST_COORDINATE => absent.push(at),
-            (_, size) => {
-                variable.storage =
-                    Stored::Unsupported(format!("is a coordinate of {size}, over the limit of {LARGEST_COORDINATE}"))
-            }
+    let mut room = COORDINATE_BYTES.0;
+    for at in (0..wanted.len()).filter(|&at| wanted[at]) {
+        let variable = &dataset.variables[at];
+        if variable.values.is_some() || matches!(variable.storage, Stored::Unsupported(_)) {
+            continue;
+        }
+        let size = ByteSize(variable.bytes().max(Cells::new(dataset, variable).bytes()));
+        if let Some(left) = room.checked_sub(size.0) {
+            room = left;
+            absent.push(at);
+        } else {
+            let reason =
+                format!("is a coordinate of {size}, which takes its input over the limit of {COORDINATE_BYTES}");
+            dataset.variables[at].storage = Stored::Unsupported(reason);
         }
     }
     let asked: Vec<_> = absent.iter().map(|&at| (&*dataset, &dataset.variables[at])).collect();

@@ -8,9 +8,9 @@ use std::rc::Rc;
 
 use yew::prelude::*;
 use zarrplan_core::cf::roles::Role;
+use zarrplan_core::explore::Outcome;
 use zarrplan_core::grid;
 
-use super::outcome::Outcome;
 use super::reads::title;
 use crate::ui::{self, Choice, Select, words};
 
@@ -158,7 +158,7 @@ pub fn ArrayPicture(PictureProps { outcome, lit, on_lit }: &PictureProps) -> Htm
     let is_thinned = [&across, &down, &back].into_iter().chain(&strips).any(|edge| edge.is_thinned);
     let bottom = down.at(corner, 1.0);
     let touched = cost.map(|cost| {
-        format!("Fetched: {} of {}", words::amount(cost.chunks), words::counted(planned.chunk_count, "chunk"))
+        format!("Fetched: {} of {}", words::rounded(cost.chunks), words::counted(planned.chunk_count, "chunk"))
     });
 
     let options: ui::Options =

@@ -4,13 +4,13 @@ use std::rc::Rc;
 
 use yew::prelude::*;
 use zarrplan_core::dataset::DataType;
+use zarrplan_core::explore::Query;
+use zarrplan_core::explore::description::{self, PRESETS, describe};
 use zarrplan_core::pasted;
 use zarrplan_core::plan::Array;
 use zarrplan_core::recipe::{FLAGS, FlagGroup, Recipe};
 
-use super::description::{self, PRESETS, describe};
 use super::form::Form;
-use crate::address::Query;
 use crate::client::{Opening, Worker, use_answer, use_opening};
 use crate::protocol::{Finding, Joined, Request};
 use crate::ui::{self, FileButton, Icon, OnFiles, Select, TextField, Tone, Working, words};

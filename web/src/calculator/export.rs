@@ -4,11 +4,11 @@ use std::rc::Rc;
 
 use web_sys::HtmlInputElement;
 use yew::prelude::*;
-use zarrplan_core::recipe::{Length, Lengths, Recipe, Shards, shell_quote};
+use zarrplan_core::explore::Outcome;
+use zarrplan_core::recipe::{Lengths, Recipe, Shards, shell_quote};
 use zarrplan_core::zarr::ZarrFormat;
 
 use super::form::{Form, options};
-use super::outcome::Outcome;
 use crate::browser;
 use crate::ui::{self, Choice, CopyButton, Icon};
 
@@ -26,8 +26,7 @@ pub struct ExportProps {
 /// The recipe with the layout spelled out. Other variables or attributes, which the page has not seen, cannot move it.
 fn pinned(outcome: &Outcome) -> Recipe {
     let (shown, mut recipe) = (outcome.shown(), outcome.recipe.clone());
-    let lengths =
-        |lengths: &[u64]| Lengths(shown.dims.iter().cloned().zip(lengths.iter().map(|&len| Length::Of(len))).collect());
+    let lengths = |lengths: &[u64]| Lengths::of(&shown.dims, lengths);
     recipe.chunking = Some(lengths(&shown.planned.layout.chunks));
     if recipe.zarr_format() == ZarrFormat::V3 {
         recipe.shards =

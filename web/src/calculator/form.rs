@@ -1,9 +1,9 @@
 //! Controls that are tied to keys of the address.
 
 use yew::prelude::*;
+use zarrplan_core::explore::{Faults, Query, description};
 
-use super::outcome::Faults;
-use crate::address::Query;
+use crate::browser;
 use crate::ui::{Choice, Options, Select, TextField};
 
 /// The state, the way to change it, and what is wrong with it.
@@ -24,7 +24,7 @@ pub fn options(labelled: Labelled) -> Options {
 impl Form {
     /// A callback that moves to the state that `change` makes of this one.
     pub fn change<T: 'static>(&self, change: impl Fn(&Query, T) -> Query + 'static) -> Callback<T> {
-        self.on_query.reform(move |value| change(&super::or_example(Query::current()), value))
+        self.on_query.reform(move |value| change(&description::or_example(browser::query()), value))
     }
 
     /// A callback that sets `key`.

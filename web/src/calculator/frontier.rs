@@ -3,11 +3,10 @@
 use std::rc::Rc;
 
 use yew::prelude::*;
+use zarrplan_core::explore::{Outcome, Query};
 use zarrplan_core::plan::{Frontier, Point};
 use zarrplan_core::size::duration;
 
-use super::outcome::Outcome;
-use crate::address::Query;
 use crate::client::{Worker, use_answer};
 use crate::protocol::Request;
 use crate::ui::{self, Tone, words};

@@ -2,13 +2,12 @@
 
 use web_sys::HtmlInputElement;
 use yew::prelude::*;
+use zarrplan_core::explore::description::role_name;
+use zarrplan_core::explore::{Outcome, Query, Tool};
 use zarrplan_core::grid::Layout;
 use zarrplan_core::recipe::Lengths;
 
-use super::description::role_name;
 use super::form::Form;
-use super::outcome::Outcome;
-use crate::address::{Query, Tool};
 use crate::browser;
 use crate::ui::{self, CopyButton, Icon, TextField, words};
 
@@ -43,7 +42,7 @@ fn with_length(query: &Query, dim: &str, length: &str) -> Query {
 fn link(outcome: &Outcome, query: &Query, among_others: bool) -> String {
     let Layout { chunks, shards } = &outcome.shown().planned.layout;
     let differs = || Outcome::new(query, None).is_ok_and(|alone| alone.layouts[0] != outcome.shown().planned.layout);
-    let named = |lengths: &Vec<u64>| words::named(&outcome.shown().dims, lengths);
+    let named = |lengths: &Vec<u64>| Lengths::of(&outcome.shown().dims, lengths).to_string();
     let pinned = (among_others && differs()).then(|| {
         query.with("chunking", &named(chunks)).with("shards", &shards.as_ref().map_or("none".to_owned(), named))
     });
@@ -79,7 +78,7 @@ pub fn card(outcome: &Outcome, form: &Form, among_others: bool) -> Html {
         html! {
             <tr>
                 <th scope="row">{dim}{" "}<small>{Some(role_name(shown.roles[at])).filter(|role| role != dim)}</small></th>
-                <td class="number">{words::count(outcome.shape()[at])}</td>
+                <td class="number">{words::grouped(outcome.shape()[at])}</td>
                 <td class="length">
                     <TextField id={format!("chunk-{at}")} label={format!("Chunk length along {dim}")} bare=true
                         value={typed} placeholder={chunk.to_string()} on_change={on_length} />
@@ -89,19 +88,19 @@ pub fn card(outcome: &Outcome, form: &Form, among_others: bool) -> Html {
                         aria-label={format!("Slider for the chunks along {dim}")} aria-valuetext={chunk.to_string()} />
                 </td>
                 <td class="number">{planned.chunk_extents[at].as_deref().unwrap_or("–")}</td>
-                <td class="number">{words::count(planned.chunks_per_axis[at])}</td>
+                <td class="number">{words::grouped(planned.chunks_per_axis[at])}</td>
             </tr>
         }
     };
     let plain = |name, value| (name, value, String::new());
     let mut facts = vec![
         plain("Chunk size", words::bytes(planned.chunk_bytes)),
-        plain("Chunks", words::count(planned.chunk_count)),
+        plain("Chunks", words::grouped(planned.chunk_count)),
     ];
     if let Some((shards, bytes)) = shards.as_ref().zip(planned.shard_bytes) {
         facts.extend([
             ("Shard", words::shape(shards), words::bytes(bytes)),
-            plain("Objects", words::count(planned.objects)),
+            plain("Objects", words::grouped(planned.objects)),
         ]);
     }
     facts.push(plain("Array", words::bytes(shown.bytes)));

@@ -2,24 +2,21 @@
 
 mod array_picture;
 mod dataset;
-mod description;
 mod export;
 mod form;
 mod frontier;
 mod layout;
 mod needs;
-mod outcome;
 mod reads;
 mod settings;
 
 use std::rc::Rc;
 
-pub use description::{link_for, or_example};
 use yew::prelude::*;
+use zarrplan_core::explore::{Outcome, VIEW_KEYS};
 
 use self::dataset::use_source;
 use self::form::Form;
-use self::outcome::{Outcome, VIEW_KEYS};
 use crate::ToolProps;
 use crate::client::Worker;
 use crate::ui::{self, DropTarget, Tone, words};

@@ -3,10 +3,9 @@
 use std::rc::Rc;
 
 use yew::prelude::*;
-use zarrplan_core::explore::Needs;
+use zarrplan_core::explore::{Needs, Outcome, USUAL_MACHINE};
 
 use super::form::Form;
-use super::outcome::{Outcome, USUAL_MACHINE};
 use crate::client::{Worker, use_answer};
 use crate::protocol::Request;
 use crate::ui::{self, Tone, words};

@@ -3,12 +3,11 @@
 use std::rc::Rc;
 
 use yew::prelude::*;
+use zarrplan_core::explore::{Outcome, Query};
 use zarrplan_core::plan::ReadCost;
 use zarrplan_core::recipe::StorageKind;
 use zarrplan_core::size::duration;
 
-use super::outcome::Outcome;
-use crate::address::Query;
 use crate::ui::{self, Tone, words};
 
 /// The position of the read that the picture lights up.
@@ -41,8 +40,8 @@ pub fn ReadTable(OutcomeProps { outcome }: &OutcomeProps) -> Html {
         let aside = if cost.read.weight == 0.0 { ", not planned for" } else { "" };
         let source = shown.source.as_ref().and_then(|source| source.reads.get(at)).map(|source| {
             let change = match source.seconds / cost.seconds {
-                gain if gain >= 1.1 => html! { <b class="faster">{format!("{}× faster", words::amount(gain))}</b> },
-                gain if gain <= 0.9 => html! { <b class="slower">{format!("{}× slower", words::amount(1.0 / gain))}</b> },
+                gain if gain >= 1.1 => html! { <b class="faster">{format!("{}× faster", words::rounded(gain))}</b> },
+                gain if gain <= 0.9 => html! { <b class="slower">{format!("{}× slower", words::rounded(1.0 / gain))}</b> },
                 _ => html! { <b>{"the same"}</b> },
             };
             html! { <td class="number" data-label="Against the source">{change}{" "}<small>{format!("was {}", duration(source.seconds))}</small></td> }
@@ -50,11 +49,11 @@ pub fn ReadTable(OutcomeProps { outcome }: &OutcomeProps) -> Html {
         html! {
             <tr>
                 <th scope="row">{title(at, cost)}{" "}<small>{words::shape(&cost.read.shape)}{aside}</small></th>
-                <td class="number" data-label="Requests">{words::amount(cost.requests)}</td>
+                <td class="number" data-label="Requests">{words::rounded(cost.requests)}</td>
                 <td class="number" data-label="Wanted">{words::bytes(cost.wanted_bytes)}</td>
                 <td class="number" data-label="Fetched">{words::bytes(cost.stored_bytes)}</td>
                 <td class="number" data-label="Decoded">{words::bytes(cost.bytes)}</td>
-                <td class="number" data-label="Waste">{format!("{}×", words::amount(cost.waste))}</td>
+                <td class="number" data-label="Waste">{format!("{}×", words::rounded(cost.waste))}</td>
                 <td class="number" data-label="Time"><b>{duration(cost.seconds)}</b></td>
                 {source}
             </tr>

@@ -2,10 +2,10 @@
 
 use yew::prelude::*;
 use zarrplan_core::cf::roles::Role;
+use zarrplan_core::explore::{Outcome, VIEW_KEYS};
 use zarrplan_core::recipe::FLAGS;
 
 use super::form::{Form, options};
-use super::outcome::{Outcome, VIEW_KEYS};
 use crate::ui::{self, Choice, Icon, TextField};
 
 /// Keys that have a control somewhere, besides those of the view. Any other gets a plain field.

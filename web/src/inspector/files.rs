@@ -57,7 +57,7 @@ pub fn Files(FilesProps { held }: &FilesProps) -> Html {
                         {for file.runs.iter().map(run)}
                     </svg>
                 </td>
-                <td class="number">{words::count(file.references)}</td>
+                <td class="number">{words::grouped(file.references)}</td>
                 <td class="number">{size}</td>
             </tr>
         }

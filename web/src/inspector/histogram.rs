@@ -35,8 +35,12 @@ fn bars(histogram: &Histogram) -> Html {
     let tallest = histogram.counts.iter().copied().max().unwrap_or(1);
     let bar = |(at, &count): (usize, &u64)| {
         let (least, most) = histogram.bin(at);
-        let title =
-            format!("{} of {} to {} bytes", words::counted(count, "chunk"), words::count(least), words::count(most));
+        let title = format!(
+            "{} of {} to {} bytes",
+            words::counted(count, "chunk"),
+            words::grouped(least),
+            words::grouped(most)
+        );
         // A lone outlier is the interesting one, so it never shrinks to nothing.
         let height = if count == 0 { 0.0 } else { (count as f64 / tallest as f64 * 100.0).max(1.5) };
         html! { <div {title}><span style={format!("height: {height:.1}%")}></span></div> }

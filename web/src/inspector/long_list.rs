@@ -91,7 +91,7 @@ pub fn LongList(LongListProps { label, class, total, first, on_first, head, rows
             </div>
             if last > 0 {
                 <p class="hint">
-                    {format!("{} to {} of {}", words::count(first + 1), words::count(first + PAGE_ROWS), words::count(*total))}
+                    {format!("{} to {} of {}", words::grouped(first + 1), words::grouped(first + PAGE_ROWS), words::grouped(*total))}
                 </p>
             }
         </>

@@ -12,10 +12,9 @@ mod variable;
 use std::rc::Rc;
 
 use yew::prelude::*;
-use zarrplan_core::explore::Overview;
+use zarrplan_core::explore::{Overview, Query};
 
 use self::tree::Node;
-use crate::address::Query;
 use crate::client::{Worker, use_answer, use_opening};
 use crate::protocol::{Finding, Opened, Request};
 use crate::ui::{self, Choice, DropTarget, Icon, Tone, Working, words};
@@ -116,7 +115,7 @@ fn Shown(ShownProps { held, on_close, query, on_query }: &ShownProps) -> Html {
     let node = Node::named(overview, query.all("show").last());
     let view = Some(query.get("view")).filter(|view| ["files", "references", "findings"].contains(view)).unwrap_or("");
 
-    let change = |change: fn(&Query, String) -> Query| on_query.reform(move |value| change(&Query::current(), value));
+    let change = |change: fn(&Query, String) -> Query| on_query.reform(move |value| change(&browser::query(), value));
     let on_node = change(|query, path| query.with_all("show", [&*path]).with("view", "").with("key", ""));
     let on_key = change(|query, key| query.with("key", &key));
     let on_reference = {
@@ -182,12 +181,15 @@ fn Summary(SummaryProps { held, on_close, faults }: &SummaryProps) -> Html {
     });
     let plain = |name, value| (name, value, String::new());
     let facts = vec![
-        plain("Variables", words::count(overview.variables.len() as u64)),
-        plain("References", words::count(overview.references)),
-        plain("Files", words::count(overview.files)),
+        plain("Variables", words::grouped(overview.variables.len() as u64)),
+        plain("References", words::grouped(overview.references)),
+        plain("Files", words::grouped(overview.files)),
         plain("Stored", words::bytes(overview.stored_bytes)),
         plain("Decoded", words::bytes(overview.bytes)),
-        plain("Faults", faults.map_or("…".into(), |it| if it == 0 { "None".into() } else { words::count(it as u64) })),
+        plain(
+            "Faults",
+            faults.map_or("…".into(), |it| if it == 0 { "None".into() } else { words::grouped(it as u64) }),
+        ),
     ];
     html! {
         <section class="card summary" aria-label="Manifest" data-references={overview.references.to_string()}>

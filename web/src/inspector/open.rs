@@ -1,9 +1,9 @@
 //! The inspector with nothing open: every way to open something.
 
 use yew::prelude::*;
+use zarrplan_core::explore::Query;
 
 use super::SAMPLE;
-use crate::address::Query;
 use crate::browser::{self, Given};
 use crate::protocol::Request;
 use crate::ui::{self, FileButton, Icon, OnFiles, TextField};

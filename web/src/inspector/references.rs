@@ -32,9 +32,9 @@ pub fn References(ReferencesProps { held, search, on_search, on_pick }: &Referen
     };
     let row = |reference: &Reference| {
         let (file, offset, len) = match &reference.place {
-            Place::Range(file, offset, len) => (file.as_str(), words::count(*offset), words::count(*len)),
+            Place::Range(file, offset, len) => (file.as_str(), words::grouped(*offset), words::grouped(*len)),
             Place::File(file) => (file.as_str(), String::new(), "whole file".to_owned()),
-            Place::Inline(len) => ("inlined", String::new(), words::count(*len)),
+            Place::Inline(len) => ("inlined", String::new(), words::grouped(*len)),
             Place::Absent => ("missing", String::new(), String::new()),
         };
         let picked = (reference.variable.clone(), reference.key.clone());

@@ -85,7 +85,7 @@ pub fn Tree(TreeProps { held, node, on_pick }: &TreeProps) -> Html {
             }
             <ul>{for matching.iter().take(MAX_ENTRIES).map(entry)}</ul>
             if matching.len() > MAX_ENTRIES {
-                <p class="hint">{format!("{} more. Filter to reach them.", words::count((matching.len() - MAX_ENTRIES) as u64))}</p>
+                <p class="hint">{format!("{} more. Filter to reach them.", words::grouped((matching.len() - MAX_ENTRIES) as u64))}</p>
             }
         </nav>
     }

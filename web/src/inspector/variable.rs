@@ -1,13 +1,12 @@
 //! One variable: its figures, its chunks and its attributes.
 
 use yew::prelude::*;
-use zarrplan_core::explore::{Place, Reference};
+use zarrplan_core::explore::{Place, Reference, description};
 
 use super::Held;
 use super::chunk_map::ChunkMapView;
 use super::histogram::SizeHistogram;
 use super::tree::Node;
-use crate::calculator;
 use crate::client::use_answer;
 use crate::protocol::Request;
 use crate::ui::{self, Icon, TextField, Tone, words};
@@ -35,13 +34,13 @@ pub fn VariableView(VariableProps { held, at, chunk_key, on_key }: &VariableProp
     let marked = located.filter(|it| it.variable == variable.path && !chunk_key.is_empty()).map(|it| it.index.clone());
 
     let missing =
-        if variable.missing == 0 { String::new() } else { format!("{} missing", words::count(variable.missing)) };
-    let ratio = variable.ratio.map_or(String::new(), |ratio| format!("{}× smaller", words::amount(ratio)));
+        if variable.missing == 0 { String::new() } else { format!("{} missing", words::grouped(variable.missing)) };
+    let ratio = variable.ratio.map_or(String::new(), |ratio| format!("{}× smaller", words::rounded(ratio)));
     let codecs = if variable.codecs.is_empty() { "None".to_owned() } else { variable.codecs.join(" → ") };
     let facts = vec![
         ("Shape", words::shape(&variable.shape), variable.dtype.to_string()),
         ("Chunk", words::shape(&variable.chunks), String::new()),
-        ("Chunks", words::count(variable.stored), missing),
+        ("Chunks", words::grouped(variable.stored), missing),
         ("Stored", words::bytes(variable.stored_bytes), ratio),
         ("Codecs", codecs, String::new()),
     ];
@@ -58,7 +57,7 @@ pub fn VariableView(VariableProps { held, at, chunk_key, on_key }: &VariableProp
                 <header>
                     <h2>{&variable.path}{" "}<small>{format!("({})", variable.dims.join(", "))}</small></h2>
                     if !variable.shape.is_empty() {
-                        <a class="button primary" href={calculator::link_for(variable)}>{"Plan in the calculator"}{Icon::Arrow.html()}</a>
+                        <a class="button primary" href={description::link_for(variable)}>{"Plan in the calculator"}{Icon::Arrow.html()}</a>
                     }
                 </header>
                 {ui::facts(facts)}
@@ -76,7 +75,7 @@ pub fn VariableView(VariableProps { held, at, chunk_key, on_key }: &VariableProp
 fn whereabouts(chunk: &Reference) -> Html {
     let mut rows = match &chunk.place {
         Place::Range(file, offset, len) => {
-            vec![("File", file.clone()), ("Offset", words::count(*offset)), ("Length", words::counted(*len, "byte"))]
+            vec![("File", file.clone()), ("Offset", words::grouped(*offset)), ("Length", words::counted(*len, "byte"))]
         }
         Place::File(file) => vec![("File", file.clone()), ("Length", "the whole file".to_owned())],
         Place::Inline(len) => {

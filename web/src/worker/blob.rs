@@ -6,7 +6,7 @@ use std::io::{self, Read};
 use js_sys::Uint8Array;
 use wasm_bindgen::prelude::*;
 use web_sys::{Blob, FileReaderSync, XmlHttpRequest, XmlHttpRequestResponseType};
-use zarrplan_core::source::ReadAt;
+use zarrplan_core::source::{ReadAt, Stream};
 
 use crate::browser;
 
@@ -35,8 +35,8 @@ impl BlobSource {
     }
 
     /// Its bytes from the start.
-    pub fn stream(self) -> impl Read {
-        io::BufReader::with_capacity(STREAM_BLOCK, Stream { source: self, offset: 0 })
+    pub fn stream(&self) -> impl Read {
+        Stream::buffered(self, STREAM_BLOCK)
     }
 
     /// All its bytes.
@@ -61,20 +61,6 @@ impl ReadAt for BlobSource {
         }
         bytes.copy_to(buffer);
         Ok(())
-    }
-}
-
-struct Stream {
-    source: BlobSource,
-    offset: u64,
-}
-
-impl Read for Stream {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let len = (self.source.size - self.offset).min(buffer.len() as u64);
-        self.source.read_at(self.offset, &mut buffer[..len as usize])?;
-        self.offset += len;
-        Ok(len as usize)
     }
 }
 

@@ -44,7 +44,10 @@ impl Scanned {
         for (done, Given { path, blob }) in files.into_iter().enumerate() {
             reporter.report(Some(done as f64 / total as f64), || format!("Reading header {} of {total}", done + 1));
             let source = BlobSource::new(blob);
-            if path.contains('/') && Kind::of(&source).is_ok_and(|kind| !kind.is_readable()) {
+            if path.contains('/')
+                && !scan::has_data_ending(&path)
+                && Kind::of(&source).is_ok_and(|kind| !kind.is_readable())
+            {
                 continue;
             }
             if sources.insert(path.clone(), source).is_some() {

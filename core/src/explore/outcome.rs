@@ -1,15 +1,13 @@
-//! From the keys of the address to everything that the calculator shows, by asking `core`.
+//! From the keys of the address to everything that the calculator shows.
 
 use std::fmt::Display;
 
-use zarrplan_core::explore::Machine;
-use zarrplan_core::grid::Layout;
-use zarrplan_core::plan::{self, Array, PlanError, Report, VariableReport};
-use zarrplan_core::recipe::{FLAGS, FlagGroup, Recipe};
-use zarrplan_core::size::ByteSize;
+use crate::grid::Layout;
+use crate::plan::{self, Array, PlanError, Report, VariableReport};
+use crate::recipe::{FLAGS, FlagGroup, Recipe};
+use crate::size::ByteSize;
 
-use super::description;
-use crate::address::Query;
+use super::{Machine, Query, description};
 
 /// Keys that change what is shown but not the plan.
 pub const VIEW_KEYS: [&str; 5] = ["lit", "export", "input", "output", "exact"];
@@ -23,6 +21,7 @@ const MAX_AXES: usize = 32;
 pub struct Faults(Vec<(String, String)>);
 
 impl Faults {
+    /// Adds a message about `key`.
     pub fn add(&mut self, key: &str, message: impl Display) {
         self.0.push((key.to_owned(), message.to_string()));
     }
@@ -52,12 +51,15 @@ impl Faults {
 /// A plan, with its figures.
 #[derive(Debug)]
 pub struct Outcome {
+    /// What the flags among the keys ask for.
     pub recipe: Recipe,
+    /// The machine that will convert.
     pub machine: Machine,
     /// The array that is shown.
     pub array: Array,
     /// The layouts of all arrays that were planned with it.
     pub layouts: Vec<Layout>,
+    /// The figures of all those arrays.
     pub report: Report,
 }
 
@@ -117,7 +119,7 @@ fn key_of(fault: &PlanError) -> &'static str {
 }
 
 /// The recipe that the flags in `query` give. The faults of reads go under `read-0`, `read-1` and so on.
-pub fn recipe(query: &Query, faults: &mut Faults) -> Recipe {
+fn recipe(query: &Query, faults: &mut Faults) -> Recipe {
     let mut recipe = Recipe::default();
     let is_ours =
         |key| description::KEYS.contains(&key) || VIEW_KEYS.contains(&key) || ["memory", "threads"].contains(&key);

@@ -1,15 +1,12 @@
 //! An array as keys of the address, and back.
 
-use zarrplan_core::cf::roles::Role;
-use zarrplan_core::dataset::DataType;
-use zarrplan_core::explore::VariableOutline;
-use zarrplan_core::grid::Layout;
-use zarrplan_core::plan::{Array, Axis};
-use zarrplan_core::recipe::{Dim, Dims, Lengths, Quantity, parse_dtype, suggest};
+use crate::cf::roles::Role;
+use crate::dataset::DataType;
+use crate::grid::Layout;
+use crate::plan::{Array, Axis};
+use crate::recipe::{Dim, Dims, Lengths, Quantity, parse_dtype, suggest};
 
-use super::outcome::Faults;
-use crate::address::{Query, Tool};
-use crate::ui::words;
+use super::{Faults, Query, Tool, VariableOutline};
 
 /// The keys that describe the array. Only the first two are flags of `zarrplan plan`.
 pub const KEYS: [&str; 6] = ["dims", "dtype", "variable", "source-chunks", "ratio", "roles"];
@@ -59,6 +56,7 @@ pub fn matches(query: &Query, description: &Query) -> bool {
     KEYS.iter().all(|key| query.get(key) == description.get(key))
 }
 
+/// The word for `role` in the key `roles`.
 pub fn role_name(role: Role) -> &'static str {
     ROLES.iter().find(|it| it.0 == role).map_or("other", |it| it.1)
 }
@@ -73,12 +71,15 @@ pub fn describe(array: &Array) -> Query {
     let by_name = Array::of_dims(&dims, array.dtype);
     let unusual = array.axes.iter().zip(&by_name.axes).filter(|(axis, usual)| axis.role != usual.role);
     let roles: Vec<_> = unusual.map(|(axis, _)| format!("{}:{}", axis.name, role_name(axis.role))).collect();
-    let names: Vec<_> = array.axes.iter().map(|axis| axis.name.clone()).collect();
+    let names = || array.axes.iter().map(|axis| axis.name.as_str());
     Query::default()
         .with("dims", &dims.to_string())
         .with("dtype", array.dtype.name())
         .with("variable", &array.name)
-        .with("source-chunks", &array.source.as_ref().map(|it| words::named(&names, &it.chunks)).unwrap_or_default())
+        .with(
+            "source-chunks",
+            &array.source.as_ref().map(|it| Lengths::of(names(), &it.chunks).to_string()).unwrap_or_default(),
+        )
         .with("ratio", &array.ratio.map(|ratio| format!("{:.2}", ratio.max(0.01))).unwrap_or_default())
         .with("roles", &roles.join(","))
 }

@@ -33,11 +33,6 @@ impl Tool {
 }
 
 impl Query {
-    /// The state of the tool in view. An edit starts from this, since the one before it may not be drawn yet.
-    pub fn current() -> Self {
-        Tool::from_hash(&crate::browser::hash()).1
-    }
-
     /// Reads `key=value&key=value`.
     pub fn parse(text: &str) -> Self {
         let decode =
