@@ -148,6 +148,10 @@ def test_mistakes_name_the_nearest_word(tmp_path):
         ("--storage", "clod"): "did you mean `cloud`",
         ("--dtype", "flaot32"): "did you mean `float32`",
         ("--variables", "tas"): "--dims has none",
+        ("--keep-bits", "7"): "--dims has none",
+        ("--threads", "2"): "cannot be used with",
+        ("--anonymous",): "cannot be used with",
+        ("--memory", "1GiB"): "unexpected argument",
         ("--packing-exclude", "tas"): "add --packing",
         ("--target-chunk-size", "50"): "50MiB",
     }

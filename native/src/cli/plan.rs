@@ -15,7 +15,7 @@ use super::{Usage, plan_text};
 use crate::convert::lossy;
 use crate::engine::Engine;
 use crate::inputs;
-use crate::resources::{ResourceFlags, Resources};
+use crate::resources::ReadingFlags;
 use crate::storage::{self, Storage, StorageFlags};
 
 #[derive(clap::Args)]
@@ -29,7 +29,7 @@ pub struct Args {
     inputs: Vec<String>,
     /// Plan one array of these dimensions instead, such as time:8760,lat:721,lon:1440. A step after @
     /// (time:8760@1h,lat:721@0.25deg) lets reads be given in days and degrees
-    #[arg(long, value_name = "DIM:N,...", conflicts_with = "inputs")]
+    #[arg(long, value_name = "DIM:N,...", conflicts_with_all = ["inputs", "ReadingFlags", "StorageFlags"])]
     dims: Option<Dims>,
     /// The type of that array [default: float32]
     #[arg(long, value_name = "TYPE", requires = "dims", value_parser = parse_dtype)]
@@ -49,7 +49,7 @@ pub struct Args {
     #[command(flatten)]
     access: StorageFlags,
     #[command(flatten)]
-    resources: ResourceFlags,
+    resources: ReadingFlags,
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -63,7 +63,7 @@ enum Print {
 pub fn run(args: Args) -> Result<()> {
     let mut out = io::stdout().lock();
     let recipe = args.recipe.recipe()?;
-    let (storage, resources) = (Storage::new(&args.access), Resources::detect(&args.resources)?);
+    let (storage, resources) = (Storage::new(&args.access), args.resources.detect()?);
     let cube = match (&args.dims, args.print) {
         (None, Some(Print::Schema)) if args.inputs.is_empty() => return Ok(writeln!(out, "{:#}", Recipe::schema())?),
         (_, Some(Print::Schema)) => return Err(Usage("--print schema takes no inputs and no --dims".into()).into()),
@@ -155,7 +155,8 @@ fn show(out: &mut impl Write, args: &Args, arrays: &[Array], recipe: &Recipe, st
 /// The array that `--dims` describes, with the type that it will be stored in.
 fn described(args: &Args, dims: &Dims, recipe: &Recipe) -> Result<Array> {
     let passed_on = matches!(args.print, Some(Print::Recipe | Print::Command));
-    if let Some(flag) = args.recipe.first_given(SELECTION).filter(|_| !passed_on) {
+    let rounds = args.recipe.is_given("keep-bits").then_some("keep-bits");
+    if let Some(flag) = args.recipe.first_given(SELECTION).or(rounds).filter(|_| !passed_on) {
         return Err(Usage(format!("--{flag} acts on inputs, and --dims has none")).into());
     }
     let dtype = args.dtype.unwrap_or(DataType::Float32);
