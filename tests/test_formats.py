@@ -215,6 +215,13 @@ def test_many_members_and_attributes_keep_their_order(tmp_path):
     assert list(shown["variables"]) == list(variables)
 
 
+def test_attributes_that_fill_nested_tables_of_their_heap(tmp_path):
+    attrs = {f"a{n}": f"{n:.<4000}" for n in range(1500)}
+    with h5py.File(tmp_path / "a.h5", "w", libver="latest") as file:
+        file.attrs.update({name: np.bytes_(text) for name, text in attrs.items()})
+    assert zarrplan_json("inspect", tmp_path / "a.h5")["groups"][""] == attrs
+
+
 def test_enums_and_attributes_of_named_types(tmp_path):
     with netCDF4.Dataset(tmp_path / "a.nc", "w") as file:
         file.createDimension("x", 3)

@@ -10,7 +10,7 @@ import h5py
 import numpy as np
 import pytest
 
-from conftest import write_netcdf, zarrplan
+from conftest import refused, write_netcdf, zarrplan
 
 # `ZARRPLAN_MUTANTS=20000 pytest tests/test_mutations.py` searches harder.
 MUTANTS = int(os.environ.get("ZARRPLAN_MUTANTS", 400))
@@ -110,3 +110,13 @@ def test_mutants_never_crash_the_scan(tmp_path, write, form):
     done = zarrplan("inspect", folder, "--threads", 1, code=1, preexec_fn=limit_memory)
     unreadable = int(re.search(r"(\d+) of the \d+ inputs cannot be read", done.stderr)[1])
     assert 1 < unreadable < MUTANTS
+
+
+def test_a_chunk_index_with_entries_of_no_bytes(tmp_path):
+    write_hdf5(tmp_path / "in.h5", "latest")
+    data = bytearray((tmp_path / "in.h5").read_bytes())
+    start, end = next(block for block in checksummed_blocks(bytes(data)) if data[block[0] :].startswith(b"EAHD"))
+    data[start + 6] = 0
+    data[end : end + 4] = struct.pack("<I", lookup3(bytes(data[start:end])))
+    (tmp_path / "in.h5").write_bytes(data)
+    refused("inspect", tmp_path / "in.h5", naming=["in.h5", "too short"])

@@ -6,6 +6,11 @@ use std::str::FromStr;
 /// One mebibyte.
 pub const MIB: u64 = 1 << 20;
 
+/// A limit on what an input may make us do. A fuzzer gets a thousandth of it, and so can tell it from none.
+pub(crate) const fn limit(most: u64) -> u64 {
+    if cfg!(fuzzing) { most / 1000 } else { most }
+}
+
 const UNITS: [&str; 7] = ["B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"];
 
 /// A number of bytes that prints with a binary unit.

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use indexmap::IndexSet;
 use serde::{Deserialize, Serialize};
 
 use crate::dataset::{Attribute, Attributes, DataType, Number};
@@ -60,10 +61,10 @@ impl Packing {
             (kind, _) => kind,
         };
         let dtype = DataType::of(kind, stored.size()).unwrap_or(stored);
-        let mut missing = Vec::new();
+        let mut missing = IndexSet::new();
         for &number in [attrs.numbers("_FillValue"), attrs.numbers("missing_value")].concat().iter() {
             let held = stored.hold(number).map(|held| dtype.read(&stored.bytes_of(held))).or(dtype.hold(number));
-            missing.extend(held.filter(|held| !missing.contains(held)));
+            missing.extend(held);
         }
         // Some writers store these two as text.
         let factor = |name| attrs.number(name).map(Number::as_f64).or_else(|| attrs.text(name)?.trim().parse().ok());
@@ -71,7 +72,7 @@ impl Packing {
             dtype,
             scale: factor("scale_factor").unwrap_or(1.0),
             offset: factor("add_offset").unwrap_or(0.0),
-            missing,
+            missing: missing.into_iter().collect(),
         }
     }
 

@@ -61,7 +61,7 @@ pub fn from_attributes(attrs: &Attributes) -> Option<Role> {
         (_, "projection_x_coordinate" | "projection_y_coordinate") => Role::Horizontal,
         (_, "air_pressure" | "depth" | "height" | "altitude" | "model_level_number") => Role::Vertical,
         (_, "realization") => Role::Other,
-        _ if units.contains(" since ") => Role::Time,
+        _ if super::time::is_time_units(&units) => Role::Time,
         _ if units != "degree" && compass(&units) => Role::Horizontal,
         _ if matches!(units.as_str(), "pa" | "hpa" | "mbar" | "millibar" | "millibars" | "dbar") => Role::Vertical,
         _ if matches!(text("positive").as_str(), "up" | "down") => Role::Vertical,

@@ -143,7 +143,7 @@ impl TimeUnits {
         // An hour written as a fraction of a day is off by the float's rounding; that is not a microsecond of data.
         let nearest = |step: i128| (exact + step / 2).div_euclid(step) * step;
         let noise = (half_step(DataType::Float64, value.as_f64()) * 2.0 * nanos as f64).clamp(1000.0, 500_000.0);
-        Some(self.epoch + if (nearest(SECOND) - exact).abs() as f64 <= noise { nearest(SECOND) } else { nearest(1000) })
+        Some(self.epoch + if (nearest(SECOND) - exact).abs() < noise as i128 { nearest(SECOND) } else { nearest(1000) })
     }
 
     /// The number that stands for `instant`: an integer where that is exact.

@@ -9,7 +9,7 @@ use indexmap::IndexSet;
 
 use super::keys::{self, Key, Keys};
 use super::placement::Placement;
-use super::{CombineError, Holder, Inputs, select};
+use super::{CombineError, Holder, Inputs, Note, Topic, select};
 use crate::cf::roles::{self, Role};
 use crate::dataset::{DataType, Variable, split_path};
 
@@ -52,7 +52,7 @@ impl Axis {
 pub(super) struct Axes(pub Vec<Axis>);
 
 impl Axes {
-    pub fn find(inputs: &Inputs<'_>, notes: &mut Vec<String>) -> Result<Self, CombineError> {
+    pub fn find(inputs: &Inputs<'_>, notes: &mut Vec<Note>) -> Result<Self, CombineError> {
         let mut axes = Self::default();
         if inputs.datasets.len() == 1 && inputs.options.concat_dims.is_empty() {
             return Ok(axes);
@@ -115,7 +115,7 @@ impl Axes {
         &mut self,
         inputs: &Inputs<'_>,
         holders: &[Holder],
-        notes: &mut Vec<String>,
+        notes: &mut Vec<Note>,
     ) -> Result<(), CombineError> {
         let variable = inputs.get(holders[0]);
         let (is_time, is_named) = (is_time(variable), inputs.options.concat_dims.contains(&variable.name().to_owned()));
@@ -124,10 +124,10 @@ impl Axes {
         let different = keys.first_different(share).filter(|_| !inputs.is_identical(&variable.path));
         let Some(different) = different else {
             if keys.first_different(0.0).is_some() && !inputs.is_identical(&variable.path) {
-                notes.push(format!(
+                notes.push(Note::from(format!(
                     "`{}` differs between files by rounding; the earliest file's is kept",
                     variable.path
-                ));
+                )));
             }
             let placement = Placement::shared(&keys);
             self.0.push(Axis::keyed(variable, keys, placement, is_time, false));
@@ -135,7 +135,8 @@ impl Axes {
         };
         let placement = Placement::union(inputs, &keys, !is_time);
         if is_time {
-            notes.extend(placement.as_ref().ok().and_then(|placement| placement.gap_note(&keys)));
+            let gap = placement.as_ref().ok().and_then(|placement| placement.gap_note(&keys));
+            notes.extend(gap.map(|text| Note::on(Topic::Gap, &keys.path, text)));
         } else {
             let (dim, files) = (keys.path.clone(), [0, different].map(|variant| inputs.name(keys.owners[variant])));
             let values = [keys.show_against(0, different), keys.show_against(different, 0)];
@@ -168,7 +169,7 @@ impl Axes {
     }
 
     /// Where no time coordinate differs, looks for the time in a scalar or in another variable on a dimension.
-    fn add_other_time(&mut self, inputs: &Inputs<'_>, notes: &mut Vec<String>) -> Result<(), CombineError> {
+    fn add_other_time(&mut self, inputs: &Inputs<'_>, notes: &mut Vec<Note>) -> Result<(), CombineError> {
         if self.joined().next().is_some() {
             return Ok(());
         }
@@ -208,10 +209,10 @@ impl Axes {
                 whole_files_by_time(&keys)
             };
             let axis = Axis::keyed(variable, keys, placement, true, true);
-            notes.push(match axis.is_new {
+            notes.push(Note::from(match axis.is_new {
                 true => format!("the scalar `{}` differs between files and becomes a dimension", variable.path),
                 false => format!("`{}` has no usable coordinate, so `{}` orders it", axis.name, variable.path),
-            });
+            }));
             self.0.push(axis);
             break;
         }
@@ -226,7 +227,7 @@ impl Axes {
 
     /// Makes a dimension of each scalar that the user named, and of each scalar coordinate, such as a level or a
     /// member, that tells apart inputs which are otherwise the same.
-    fn add_scalars(&mut self, inputs: &Inputs<'_>, notes: &mut Vec<String>) -> Result<(), CombineError> {
+    fn add_scalars(&mut self, inputs: &Inputs<'_>, notes: &mut Vec<Note>) -> Result<(), CombineError> {
         let coordinates = inputs.holders.values().filter_map(|it| inputs.get(it[0]).attrs.text("coordinates"));
         let coordinates: HashSet<&str> = coordinates.flat_map(str::split_whitespace).collect();
         for holders in inputs.holders.values() {
@@ -250,7 +251,7 @@ impl Axes {
             };
             if is_named || (keys.first_different(0.0).is_some() && holders.iter().any(&mut tells_apart)) {
                 let placement = Placement::union(inputs, &keys, false)?;
-                notes.push(format!("the scalar `{}` becomes a dimension", variable.path));
+                notes.push(Note::from(format!("the scalar `{}` becomes a dimension", variable.path)));
                 self.0.push(Axis::keyed(variable, keys, placement, is_time(variable), true));
             }
         }

@@ -63,6 +63,16 @@ pub enum CombineError {
         files[0], files[1]
     )]
     NoCoordinate { dim: String, files: [String; 2] },
+    #[error(
+        "{file} is out of order along several dimensions at once, and falls into too many pieces; \
+         sort its coordinates (xarray's sortby), or convert it separately"
+    )]
+    Scattered { file: String },
+    #[error(
+        "joined, `{variable}` would hold {count} strings, too many to keep in memory; take the first file's with \
+         --identical-dims {variable}, or leave it out with --drop-variables {variable}"
+    )]
+    TooManyStrings { variable: String, count: u64 },
     #[error(transparent)]
     Read(#[from] ReadError),
     #[error(transparent)]

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{CombineError, Inputs, keys};
+use super::{CombineError, Inputs, Note, Topic, keys};
 use crate::cf::packing::{self, Packing};
 use crate::cf::units;
 use crate::cube::CubeVariable;
@@ -58,7 +58,7 @@ fn refuse_unless(
 }
 
 /// Sets the type, fill and packing attributes of `variable`, and how each source is recoded to them.
-pub(super) fn choose_form(inputs: &Inputs<'_>, variable: &mut CubeVariable, notes: &mut Vec<String>) {
+pub(super) fn choose_form(inputs: &Inputs<'_>, variable: &mut CubeVariable, notes: &mut Vec<Note>) {
     let path = variable.path.clone();
     let filled: u64 = variable
         .segments
@@ -68,7 +68,9 @@ pub(super) fn choose_form(inputs: &Inputs<'_>, variable: &mut CubeVariable, note
     let has_holes = filled < grid::volume(&variable.shape);
     if has_holes && variable.dtype != DataType::Char {
         let share = 100.0 - 100.0 * filled as f64 / grid::volume(&variable.shape) as f64;
-        notes.push(format!("no file holds {share:.3}% of `{path}`; those cells read as missing").replace(".000%", "%"));
+        notes.push(Note::from(
+            format!("no file holds {share:.3}% of `{path}`; those cells read as missing").replace(".000%", "%"),
+        ));
     }
     if !variable.dtype.is_numeric() {
         return;
@@ -96,7 +98,11 @@ pub(super) fn choose_form(inputs: &Inputs<'_>, variable: &mut CubeVariable, note
         Packing { scale: first.scale, offset: first.offset, ..common_type(&packings, has_holes) }
     };
     if let Some(other) = packings.get(1) {
-        notes.push(format!("`{path}` is stored differently in its files ({first}; {other}), so it becomes {to}"));
+        notes.push(Note::on(
+            Topic::Form,
+            &path,
+            format!("`{path}` is stored differently in its files ({first}; {other}), so it becomes {to}"),
+        ));
     }
     variable.store_as(inputs.datasets, &to, None);
     widen_valid_range(inputs, variable, Some(&to));
@@ -131,13 +137,7 @@ pub(crate) fn common_type(packings: &[Packing], has_holes: bool) -> Packing {
 }
 
 /// Keeps the stored bits, and makes `_FillValue` a number of the stored type or leaves it out.
-fn keep_form(
-    variable: &mut CubeVariable,
-    packing: &Packing,
-    stored: DataType,
-    has_holes: bool,
-    notes: &mut Vec<String>,
-) {
+fn keep_form(variable: &mut CubeVariable, packing: &Packing, stored: DataType, has_holes: bool, notes: &mut Vec<Note>) {
     variable.dtype = stored;
     let as_stored = |number: Number| {
         stored.hold(number).or_else(|| Some(stored.read(&packing.dtype.bytes_of(packing.dtype.hold(number)?))))
@@ -146,7 +146,10 @@ fn keep_form(
     let fill = variable.attrs.number("_FillValue").and_then(as_stored);
     if let Some(given) = given.filter(|_| fill.is_none()) {
         variable.attrs.remove("_FillValue");
-        notes.push(format!("the _FillValue of `{}`, {given}, is no {stored} and is left out", variable.path));
+        notes.push(Note::from(format!(
+            "the _FillValue of `{}`, {given}, is no {stored} and is left out",
+            variable.path
+        )));
     }
     if let Some(fill) = fill.or(packing.missing.first().copied().and_then(as_stored).filter(|_| has_holes)) {
         variable.attrs.set("_FillValue", Attribute::number(stored, fill));

@@ -9,6 +9,7 @@ mod error;
 mod harmonise;
 mod keys;
 mod meet;
+mod note;
 mod options;
 mod overlap;
 mod placement;
@@ -27,18 +28,22 @@ pub use select::{names, selected};
 pub(crate) use {
     harmonise::{common_type, refuse_other_meanings},
     meet::{Meeting, Place},
+    note::{Note, Topic},
     overlap::{product, spans},
     placement::{Run, runs},
 };
 
 use self::axes::Axes;
 use crate::cube::{Cube, CubeVariable, Segment, Source};
-use crate::dataset::{DataType, Dataset, Group, Number, Values, Variable, split_path};
-use crate::read::ReadError;
-use crate::size::MIB;
+use crate::dataset::{DataType, Dataset, Group, MAX_STRINGS, Number, Storage, Values, Variable, split_path};
+use crate::grid;
+use crate::read::{Cells, ReadError};
+use crate::size::{ByteSize, MIB};
 
 /// A variable made only of loaded data is itself kept in memory up to this size, or twice that of its sources.
 const IN_MEMORY_BYTES: u64 = 8 * MIB;
+/// The most of a variable that was never written, if it is to be compared between inputs.
+const UNWRITTEN_BYTES: ByteSize = ByteSize(2048 * MIB);
 
 /// Reads data that the scan did not load. It is asked in batches, which it may answer in parallel.
 pub trait Contents {
@@ -93,8 +98,14 @@ impl<'a> Inputs<'a> {
     /// The values of these variables, read where they are not loaded.
     fn values(&self, wanted: &[(&Dataset, &Variable)]) -> Result<Vec<Arc<Values>>, ReadError> {
         let absent: Vec<_> = wanted.iter().copied().filter(|(_, variable)| variable.values.is_none()).collect();
+        absent.iter().try_for_each(refuse_hollow)?;
         let mut read = self.contents.values(&absent)?.into_iter().map(Arc::new);
         Ok(wanted.iter().filter_map(|(_, variable)| variable.values.clone().or_else(|| read.next())).collect())
+    }
+
+    fn digests(&self, wanted: &[(&Dataset, &Variable)]) -> Result<Vec<u128>, ReadError> {
+        wanted.iter().try_for_each(refuse_hollow)?;
+        self.contents.digests(wanted)
     }
 
     /// Whether the user said to take this variable from the first file.
@@ -103,10 +114,32 @@ impl<'a> Inputs<'a> {
     }
 }
 
+/// A few bytes can declare a variable of any size, and comparing it would take as long as if it were there.
+fn refuse_hollow(&(dataset, variable): &(&Dataset, &Variable)) -> Result<(), ReadError> {
+    let (Storage::Chunked(chunks), cells) = (&variable.storage, Cells::new(dataset, variable)) else { return Ok(()) };
+    let unwritten = ByteSize(variable.bytes().saturating_sub(cells.bytes().saturating_mul(chunks.refs.len() as u64)));
+    if unwritten <= UNWRITTEN_BYTES {
+        return Ok(());
+    }
+    Err(cells.unreadable(&format!(
+        "must be compared between files, but {unwritten} of it was never written, over the limit of {UNWRITTEN_BYTES}"
+    )))
+}
+
 /// Joins `datasets`, in whatever order they come.
-pub fn combine(mut datasets: Vec<Dataset>, options: &Options, contents: &dyn Contents) -> Result<Cube, CombineError> {
+pub fn combine(datasets: Vec<Dataset>, options: &Options, contents: &dyn Contents) -> Result<Cube, CombineError> {
+    let (cube, notes) = with_notes_apart(datasets, options, contents)?;
+    Ok(Cube { notes: notes.into_iter().map(|note| note.text).collect(), ..cube })
+}
+
+/// As [`combine`], with the notes beside the cube instead of in it.
+pub(crate) fn with_notes_apart(
+    mut datasets: Vec<Dataset>,
+    options: &Options,
+    contents: &dyn Contents,
+) -> Result<(Cube, Vec<Note>), CombineError> {
     select::apply(&mut datasets, options)?;
-    let mut notes = input_notes(&datasets);
+    let mut notes = Vec::from_iter(input_notes(&datasets).into_iter().map(Note::from));
     let given: Vec<usize> = (0..datasets.len()).collect();
     let axes = Axes::find(&Inputs::new(&datasets, &given, options, contents), &mut notes)?;
     let order = axes.order(datasets.len());
@@ -133,6 +166,13 @@ pub fn combine(mut datasets: Vec<Dataset>, options: &Options, contents: &dyn Con
         let room =
             IN_MEMORY_BYTES.max(stored().fold(0, |sum: u64, it| sum.saturating_add(it.bytes().saturating_mul(2))));
         let needed = variable.dtype == DataType::String || variable.is_coordinate();
+        if variable.dtype == DataType::String && variable.bytes() > room && grid::volume(&variable.shape) > MAX_STRINGS
+        {
+            return Err(CombineError::TooManyStrings {
+                variable: variable.path.clone(),
+                count: grid::volume(&variable.shape),
+            });
+        }
         if stored().all(|it| it.values.is_some()) && (needed || variable.bytes() <= room) {
             variable.values = Some(variable.assemble(&datasets)?);
         }
@@ -145,7 +185,7 @@ pub fn combine(mut datasets: Vec<Dataset>, options: &Options, contents: &dyn Con
     let mut groups: Vec<Group> = groups.into_values().collect();
     options.attrs.iter().for_each(|(name, value)| Arc::make_mut(&mut groups[0].attrs).set(name, value.clone()));
     let joined = axes.joined().map(|axis| axis.name.clone()).collect();
-    Ok(Cube { datasets, groups, variables, joined, notes })
+    Ok((Cube { datasets, groups, variables, joined, notes: Vec::new() }, notes))
 }
 
 /// The readers' notes, each once however many files it is true of.
@@ -166,7 +206,7 @@ fn join(
     inputs: &Inputs<'_>,
     axes: &Axes,
     sources: Vec<Source>,
-    notes: &mut Vec<String>,
+    notes: &mut Vec<Note>,
 ) -> Result<CubeVariable, CombineError> {
     let first = sources[0].stored(inputs.datasets).1;
     let mut variable = CubeVariable {

@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 
 use super::axes::{Axes, Axis};
 use super::placement::Run;
-use super::{CombineError, Inputs, OnOverlap};
+use super::{CombineError, Inputs, Note, OnOverlap};
 use crate::cf::packing::Packing;
 use crate::cube::{CubeVariable, Segment, Span};
 use crate::dataset::{DataType, Number, Values, Variable};
@@ -27,8 +27,10 @@ pub(super) fn refuse_repeats(inputs: &Inputs<'_>, axes: &Axes) -> Result<(), Com
     for members in families.values() {
         let own: Vec<&Axis> = telling.iter().copied().filter(|axis| axis.placement.of[members[0]].is_some()).collect();
         let spans = |dataset| own.iter().map(move |axis| spans(axis.placement.runs(dataset).unwrap_or(&[]), None));
-        let boxes: Vec<Segment> =
-            members.iter().flat_map(|&dataset| product(dataset, spans(dataset).collect())).collect();
+        let mut boxes = Vec::new();
+        for &dataset in members {
+            boxes.extend(product(dataset, few_pieces(inputs, dataset, spans(dataset).collect())?));
+        }
         let Some((a, b, shared)) = overlaps(&boxes).next() else { continue };
         let files = [a, b].map(|at| inputs.name(boxes[at].source));
         if own.is_empty() {
@@ -54,7 +56,7 @@ pub(super) fn place(
     inputs: &Inputs<'_>,
     axes: &Axes,
     variable: &mut CubeVariable,
-    notes: &mut Vec<String>,
+    notes: &mut Vec<Note>,
 ) -> Result<(), CombineError> {
     let own = own_axes(inputs, axes, variable)?;
     let first = variable.sources[0].stored(inputs.datasets).1;
@@ -108,11 +110,11 @@ pub(super) fn place(
             let shape: Vec<u64> = gained.iter().map(|it| it.1.placement.len).chain(lengths).collect();
             let (path, size) =
                 (&variable.path, ByteSize(grid::volume(&shape).saturating_mul(first.dtype.size() as u64)));
-            notes.push(format!(
+            notes.push(Note::from(format!(
                 "`{path}` differs between files, so it gains the dimension `{}` and takes {size}; \
                  --identical-dims {path} keeps the first file's instead",
                 names.join("`, `")
-            ));
+            )));
             together = groups(&gained);
         }
         if let Some(pair) = conflict(&together).filter(|_| inputs.options.on_overlap == OnOverlap::Error) {
@@ -139,7 +141,8 @@ pub(super) fn place(
                 Some(axis) => runs(&axes.0[*axis], Some(dim)),
                 None => spans(&[Run { start: 0, source_start: 0, len }], Some(dim)),
             });
-        variable.segments.extend(product(at, gained.iter().map(|(_, axis)| runs(axis, None)).chain(stored).collect()));
+        let spans = gained.iter().map(|(_, axis)| runs(axis, None)).chain(stored).collect();
+        variable.segments.extend(product(at, few_pieces(inputs, source.dataset, spans)?));
     }
     trim(inputs, variable, !unchecked && inputs.options.on_overlap == OnOverlap::Error, last_wins)
 }
@@ -204,7 +207,7 @@ fn identities<'a>(
     let share = |at: usize| stored(at).1.values.as_ref().map(Arc::as_ptr).ok_or(at);
     let crowded = || groups.iter().filter(|group| group.len() > 1).flatten().copied();
     let distinct: IndexMap<_, _> = crowded().map(|at| (share(at), stored(at))).collect();
-    let digests = inputs.contents.digests(&distinct.values().copied().collect::<Vec<_>>())?;
+    let digests = inputs.digests(&distinct.values().copied().collect::<Vec<_>>())?;
     let crowded: HashSet<usize> = crowded().collect();
     let identity = |at: usize| {
         let Variable { shape, dtype, attrs, .. } = stored(at).1;
@@ -218,6 +221,16 @@ pub(crate) fn spans(runs: &[Run], source_axis: Option<u8>) -> Vec<Span> {
     runs.iter()
         .map(|run| Span { start: run.start, len: run.len, source_axis, source_start: run.source_start })
         .collect()
+}
+
+/// Refuses an input that is out of order along several dimensions at once, as their runs multiply.
+fn few_pieces(inputs: &Inputs<'_>, dataset: usize, spans: Vec<Vec<Span>>) -> Result<Vec<Vec<Span>>, CombineError> {
+    const MOST_PER_RUN: u64 = 256;
+    let runs: grid::Index = spans.iter().map(|axis| axis.len() as u64).collect();
+    if grid::volume(&runs) > MOST_PER_RUN * runs.iter().max().unwrap_or(&1) {
+        return Err(CombineError::Scattered { file: inputs.name(dataset) });
+    }
+    Ok(spans)
 }
 
 /// A segment for each choice of one span per axis.

@@ -15,6 +15,12 @@ pub fn names(name: &str, path: &str) -> bool {
     matches(path) || matches(split_path(path).1)
 }
 
+/// As [`names`], where it is known what is a field: `pm2` does not mean a plain variable called `pm2.5`.
+fn means(name: &str, variable: &Variable) -> bool {
+    let is_own = [&*variable.path, variable.name()].contains(&name.trim_start_matches('/'));
+    is_own || variable.encoding.field.is_some() && names(name, &variable.path)
+}
+
 pub(super) fn apply(datasets: &mut [Dataset], options: &Options) -> Result<(), CombineError> {
     if datasets.is_empty() {
         return Err(CombineError::NoInputs);
@@ -51,7 +57,7 @@ fn keep_named(dataset: &mut Dataset, options: &Options) {
     if !options.variables.is_empty() {
         keep_with_coordinates(dataset, &options.variables);
     }
-    dataset.variables.retain(|variable| !options.drop_variables.iter().any(|name| names(name, &variable.path)));
+    dataset.variables.retain(|variable| !options.drop_variables.iter().any(|name| means(name, variable)));
 }
 
 pub(super) fn unknown<'a>(
@@ -71,7 +77,7 @@ fn refuse_unknown_names(datasets: &[Dataset], options: &Options) -> Result<(), C
         ("--identical-dims", &options.identical_dims),
     ] {
         let is_dim = |name: &String| flag == "--identical-dims" && all().any(|it| it.dims.contains(name));
-        if let Some(name) = given.iter().find(|name| !all().any(|it| names(name, &it.path)) && !is_dim(name)) {
+        if let Some(name) = given.iter().find(|name| !all().any(|it| means(name, it)) && !is_dim(name)) {
             let known: IndexSet<&str> = all().map(|variable| &*variable.path).collect();
             return Err(unknown(flag, "variable", name, known.into_iter()));
         }
@@ -109,8 +115,7 @@ fn take_group(dataset: &mut Dataset, group: &str) -> Result<(), CombineError> {
 }
 
 fn keep_with_coordinates(dataset: &mut Dataset, wanted: &[String]) {
-    let mut keep: Vec<bool> =
-        dataset.variables.iter().map(|it| wanted.iter().any(|name| names(name, &it.path))).collect();
+    let mut keep: Vec<bool> = dataset.variables.iter().map(|it| wanted.iter().any(|name| means(name, it))).collect();
     loop {
         let kept = dataset.variables.iter().zip(&keep).filter_map(|(variable, kept)| kept.then_some(variable));
         let needed: HashSet<&str> = kept.flat_map(Variable::described_by).collect();

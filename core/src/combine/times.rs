@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::{CombineError, Holder, Inputs, keys};
+use super::{CombineError, Holder, Inputs, Note, Topic, harmonise, keys};
 use crate::cf::calendar::Calendar;
 use crate::cf::packing::Packing;
 use crate::cf::time::{Instant, TimeUnits};
@@ -50,7 +50,7 @@ struct Decoded<'a> {
 /// For each variable that had to be encoded anew, what stands in for each holder's copy.
 pub(super) fn align<'a>(
     inputs: &Inputs<'a>,
-    notes: &mut Vec<String>,
+    notes: &mut Vec<Note>,
 ) -> Result<HashMap<&'a str, Vec<Arc<Variable>>>, CombineError> {
     let stored = |holders: &[Holder]| -> Vec<Stored<'a>> {
         holders.iter().map(|&it| (&inputs.datasets[it.dataset], inputs.get(it))).collect()
@@ -59,7 +59,8 @@ pub(super) fn align<'a>(
         let name = |it: &Variable| {
             it.attrs.text("bounds").or(it.attrs.text("climatology")).map(|name| join_path(split_path(&it.path).0, name))
         };
-        inputs.holders.get_key_value(holders.iter().find_map(|&it| name(inputs.get(it)))?.as_str())
+        let bounds = inputs.holders.get_key_value(holders.iter().find_map(|&it| name(inputs.get(it)))?.as_str());
+        bounds.filter(|(_, holders)| holders.iter().all(|&it| inputs.get(it).dtype.is_numeric()))
     };
     let is_time = |holders: &&Vec<Holder>| holders.iter().any(|&it| keys::has_time_units(inputs.get(it)));
     let all_bounds: Vec<&str> =
@@ -70,6 +71,7 @@ pub(super) fn align<'a>(
         inputs.holders.iter().filter(|(path, holders)| is_time(holders) && !all_bounds.contains(path))
     {
         let own = stored(holders);
+        harmonise::refuse_other_meanings(&own)?;
         let mut family = vec![(path, own.clone(), own.clone())];
         if let Some((&path, bounds)) = bounds_of(holders) {
             let parents: HashMap<usize, Stored<'a>> = holders.iter().map(|it| it.dataset).zip(own).collect();
@@ -85,7 +87,11 @@ pub(super) fn align<'a>(
             family.iter().map(|(path, own, parents)| decode(inputs, path, own, parents)).collect::<Result<_, _>>()?;
         let instants = decoded.iter().flat_map(|it| &it.copies).flat_map(|(_, instants)| instants).flatten();
         let units = TimeUnits::coarsest(earliest.epoch, earliest.calendar, instants.copied());
-        notes.push(format!("the units of `{path}` differ between files, so it is stored as int64 in {}", units.text()));
+        notes.push(Note::on(
+            Topic::Epoch,
+            path,
+            format!("the units of `{path}` differ between files, so it is stored as int64 in {}", units.text()),
+        ));
         for (variable, (_, own, _)) in decoded.iter().zip(&family) {
             aligned.insert(variable.path, encode(variable, own, units)?);
         }

@@ -19,6 +19,13 @@ pub use values::Values;
 use crate::filter::Encoding;
 use crate::grid;
 
+/// The most axes of a variable, which is NumPy's limit.
+pub const MAX_AXES: usize = 64;
+/// How deep groups may nest.
+pub const MAX_GROUP_DEPTH: usize = 100;
+/// The most strings that metadata alone may call for, as they are held in memory.
+pub const MAX_STRINGS: u64 = crate::size::limit(1 << 26);
+
 /// One input.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Dataset {

@@ -1,13 +1,13 @@
 //! Joins the inputs as `convert` would. Each refusal becomes a finding, and its cure is applied to reach the next.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use indexmap::IndexMap;
 
 use super::{Finding, Kind, Severity, Variant, differences, summary};
 use crate::cf::packing::Packing;
 use crate::cf::time::{self, TimeUnits};
-use crate::combine::{self, CombineError, Contents, OnOverlap, Options};
+use crate::combine::{self, CombineError, Contents, Note, OnOverlap, Options, Topic};
 use crate::cube::{Cube, CubeVariable};
 use crate::dataset::Dataset;
 use crate::grid;
@@ -24,9 +24,9 @@ pub(super) fn join(
 ) -> Option<Cube> {
     let mut options = Options { drop_variables: left_out, ..Options::default() };
     for _ in 0..if datasets.is_empty() { 0 } else { MAX_TRIES } {
-        let error = match combine::combine(datasets.to_vec(), &options, contents) {
-            Ok(cube) => {
-                describe(&cube, findings);
+        let error = match combine::with_notes_apart(datasets.to_vec(), &options, contents) {
+            Ok((cube, notes)) => {
+                describe(&cube, notes, findings);
                 return Some(cube);
             }
             Err(error) => error,
@@ -89,23 +89,24 @@ fn grids(datasets: &[Dataset], path: &str) -> Vec<Variant> {
 }
 
 /// Adds what the joined cube shows.
-fn describe(cube: &Cube, findings: &mut Vec<Finding>) {
+fn describe(cube: &Cube, notes: Vec<Note>, findings: &mut Vec<Finding>) {
     if let Some(overlap) = findings.iter_mut().find(|it| it.kind == Kind::Overlap && it.variable.is_none()) {
         overlap.variants = repeating_inputs(cube);
     }
     let times = cube.variables.iter().filter(|it| it.is_coordinate() && cube.joined.iter().any(|dim| dim == it.name()));
     findings.extend(times.filter_map(gaps));
-    // A note on a variable whose difference was reported adds nothing.
-    let is_said = |note: &str| {
-        let warned = findings.iter().filter(|it| it.severity == Severity::Warning);
-        warned.filter_map(|it| it.variable.as_deref()).any(|path| {
-            [format!("`{path}` has a gap"), format!("`{path}` is stored differently"), format!("the units of `{path}`")]
-                .iter()
-                .any(|start| note.starts_with(start))
-        })
+    // A note on a difference that was reported adds nothing.
+    let reported: HashSet<_> = findings.iter().filter_map(|it| Some((it.kind, it.variable.clone()?))).collect();
+    let is_said = |(topic, path): &(Topic, String)| {
+        let kinds: &[Kind] = match topic {
+            Topic::Gap => &[Kind::Gap],
+            Topic::Form => &[Kind::Type, Kind::Packing, Kind::Fill],
+            Topic::Epoch => &[Kind::Epoch],
+        };
+        kinds.iter().any(|&kind| reported.contains(&(kind, path.clone())))
     };
-    let notes: Vec<&String> = cube.notes.iter().filter(|note| !is_said(note)).collect();
-    findings.extend(notes.into_iter().map(|note| Finding::new(Kind::Conversion, None, note.clone())));
+    let news = notes.into_iter().filter(|note| !note.about.as_ref().is_some_and(is_said));
+    findings.extend(news.map(|note| Finding::new(Kind::Conversion, None, note.text)));
 }
 
 /// The inputs that lost steps to earlier ones, judged by the largest variable of each.

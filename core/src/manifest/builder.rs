@@ -33,6 +33,14 @@ struct Waiting {
     refs: Vec<ChunkRef>,
 }
 
+/// What counts towards the limits.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Taken {
+    references: u64,
+    kept_bytes: u64,
+    path_bytes: u64,
+}
+
 #[derive(Default)]
 pub(super) struct Builder {
     documents: IndexMap<String, String>,
@@ -46,19 +54,18 @@ pub(super) struct Builder {
     /// Neighbouring references nearly always share these.
     last_grid: usize,
     last_path: usize,
-    references: u64,
-    kept_bytes: u64,
+    pub taken: Taken,
     flaws: Tallies,
 }
 
 impl Builder {
-    /// A builder whose limit counts `earlier` references as well.
-    pub fn new(earlier: u64) -> Self {
-        Self { references: earlier, ..Self::default() }
+    /// A builder whose limits count what earlier manifests of the same file took.
+    pub fn after(taken: Taken) -> Self {
+        Self { taken, ..Self::default() }
     }
 
     pub fn references(&self) -> u64 {
-        self.references
+        self.taken.references
     }
 
     /// Each array so far, by its position: its prefix and the chunks in its grid.
@@ -67,11 +74,19 @@ impl Builder {
     }
 
     fn keep(&mut self, bytes: usize) -> Result<(), Problem> {
-        self.kept_bytes += bytes as u64;
-        if self.kept_bytes > limits::KEPT_BYTES {
-            return Err(limits::too_long("its paths, metadata and inlined chunks are together", limits::KEPT_BYTES));
+        self.taken.kept_bytes += bytes as u64;
+        if self.taken.kept_bytes > limits::KEPT_BYTES {
+            return Err(limits::too_long("its metadata and inlined chunks are together", limits::KEPT_BYTES));
         }
         Ok(())
+    }
+
+    fn add_path(&mut self, url: &str) -> Result<usize, Problem> {
+        self.taken.path_bytes += url.len() as u64 + limits::PATH_OVERHEAD;
+        if self.taken.path_bytes > limits::PATH_BYTES {
+            return Err(limits::too_long("its paths are together", limits::PATH_BYTES));
+        }
+        Ok(self.paths.insert_full(url.to_owned()).0)
     }
 
     /// A reference, not yet numbered, to bytes of the file at `url`.
@@ -81,7 +96,7 @@ impl Builder {
             let url = str::from_utf8(url).map_err(|_| Problem::Invalid("it has a path that is not UTF-8".into()))?;
             self.last_path = match self.paths.get_index_of(url) {
                 Some(known) => known,
-                None => self.keep(url.len()).map(|()| self.paths.insert_full(url.to_owned()).0)?,
+                None => self.add_path(url)?,
             };
         }
         Ok(ChunkRef { number: 0, offset, len, file: self.last_path as u32, filter_mask: 0 })
@@ -119,15 +134,15 @@ impl Builder {
     /// Adds the chunk that `key` names.
     #[inline]
     pub fn add(&mut self, key: &str, chunk: ChunkRef) -> Result<(), Problem> {
-        self.references += 1;
-        limits::check_references(self.references)?;
+        self.taken.references += 1;
+        limits::check_references(self.taken.references)?;
         self.place(key, chunk)
     }
 
     /// Adds a numbered chunk to the array at this position in [`Self::grids`].
     pub fn push(&mut self, array: usize, chunk: ChunkRef) -> Result<(), Problem> {
-        self.references += 1;
-        limits::check_references(self.references)?;
+        self.taken.references += 1;
+        limits::check_references(self.taken.references)?;
         self.grids[array].push(chunk)
     }
 

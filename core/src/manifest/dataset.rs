@@ -89,7 +89,10 @@ impl Array {
             }
             Ok((chunk.number, bytes))
         };
-        let chunks = self.chunks.refs.iter().map(fetch).collect::<Result<Vec<_>, String>>()?;
-        zarr.strings(chunks, decoder).map(Some).map_err(|cause| format!("cannot be read: {cause}"))
+        // One chunk at a time, as any number of references may point to the same large range.
+        let mut failure: Option<String> = None;
+        let chunks = self.chunks.refs.iter().map_while(|chunk| fetch(chunk).map_err(|it| failure = Some(it)).ok());
+        let strings = zarr.strings(chunks, decoder).map(Some).map_err(|cause| format!("cannot be read: {cause}"));
+        failure.map_or(strings, Err)
     }
 }

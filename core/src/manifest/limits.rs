@@ -1,20 +1,24 @@
 //! How large a manifest may be. Each limit is far above what real archives need, and passing one is refused at once.
 
 use super::Problem;
-use crate::size::{ByteSize, MIB};
+use crate::size::{ByteSize, MIB, limit};
 
 /// References in one manifest, those that `gen` makes included.
-pub const REFERENCES: u64 = 200_000_000;
+pub const REFERENCES: u64 = limit(200_000_000);
 /// Levels of arrays and objects in one JSON value.
 pub const NESTING: usize = 100;
 /// Bytes in a key, a URL or a rendered template.
 pub const NAME_BYTES: usize = 16 << 10;
 /// Bytes in one value: a metadata document, an inlined chunk or a page of Parquet.
-pub const VALUE_BYTES: usize = 512 << 20;
-/// Bytes of paths, metadata and inlined chunks in all.
-pub const KEPT_BYTES: u64 = 16 << 30;
+pub const VALUE_BYTES: usize = limit(512 * MIB) as usize;
+/// Bytes of metadata and inlined chunks in all.
+pub const KEPT_BYTES: u64 = limit(16 << 30);
+/// Bytes of paths, each counted once and with [`PATH_OVERHEAD`]. A short `gen` can make any number of them.
+pub const PATH_BYTES: u64 = limit(4 << 30);
+/// What holding a path costs beside its text.
+pub const PATH_OVERHEAD: u64 = 128;
 /// Files in a Parquet folder.
-pub const PARQUET_FILES: u64 = 1_000_000;
+pub const PARQUET_FILES: u64 = limit(1_000_000);
 /// Bytes of chunks that are re-encoded and inlined because Zarr cannot express how they are stored.
 pub const REENCODED_BYTES: u64 = 64 * MIB;
 /// Bytes that are decoded to that end.
@@ -22,7 +26,7 @@ pub const REDECODED_BYTES: u64 = 512 * MIB;
 /// Bytes of chunks that are inlined because they are small.
 pub const SMALL_CHUNK_BYTES: u64 = 4 << 30;
 /// Compressed input may always expand to this many bytes.
-pub const FREE_EXPANSION: u64 = 256 * MIB;
+pub const FREE_EXPANSION: u64 = limit(256 * MIB);
 /// Past that, it may expand by this factor. References compress about 10 to 1, and deflate can reach 1,000 to 1.
 pub const EXPANSION: u64 = 250;
 

@@ -7,7 +7,7 @@ use std::collections::HashMap;
 use std::iter::Peekable;
 use std::str::Chars;
 
-use super::{MAX_DEPTH, Outline, PastedError, numpy_type};
+use super::{Outline, PastedError, numpy_type, path};
 use crate::dataset::{Attribute, DataType, Number, join_path};
 
 #[derive(Debug, PartialEq)]
@@ -84,10 +84,7 @@ pub(super) fn parse(text: &str) -> Result<Outline, PastedError> {
                 statement.clear();
             }
             ([Word(word), Mark(':'), Word(name)], Mark('{')) if word == "group" => {
-                if parser.groups.len() == MAX_DEPTH {
-                    return Err(PastedError::TooDeep);
-                }
-                parser.groups.push(join_path(parser.group(), name));
+                parser.groups.push(path(parser.group(), name)?);
                 parser.section = Section::Other;
                 statement.clear();
             }
@@ -158,7 +155,7 @@ impl Parser {
                 | [Word(_), Word(owner), Mark(':'), Word(name), Mark('='), values @ ..],
             ) => self.attribute(&join_path(&group, owner), name, values),
             (Section::Variables, [Word(type_name), rest @ ..]) if !rest.contains(&Mark('=')) => {
-                self.declarations(&group, type_name, rest);
+                self.declarations(&group, type_name, rest)?;
             }
             _ => {}
         }
@@ -166,22 +163,25 @@ impl Parser {
     }
 
     /// Reads `a(time, x), b, c(x)`.
-    fn declarations(&mut self, group: &str, type_name: &str, mut rest: &[Token]) {
+    fn declarations(&mut self, group: &str, type_name: &str, mut rest: &[Token]) -> Result<(), PastedError> {
         let dtype = cdl_type(type_name).or_else(|| self.enums.get(type_name).copied());
         while let [Word(name), after @ ..] = rest {
             let end = match after {
                 [Mark('('), ..] => after.iter().position(|token| *token == Mark(')')).map(|at| at + 1),
                 _ => Some(0),
             };
-            let Some((dims, after)) = end.map(|end| after.split_at(end)) else { return };
+            let Some((dims, after)) = end.map(|end| after.split_at(end)) else { break };
             if let Some(dtype) = dtype {
                 self.declared.insert(join_path(group, name), self.outline.variables.len());
-                self.outline.variable(group, name, dims.iter().filter_map(word).map(str::to_owned).collect(), dtype);
+                self.outline.variable(group, name, dims.iter().filter_map(word).map(str::to_owned).collect(), dtype)?;
             } else if !dims.is_empty() {
-                self.outline.notes.push(format!("`{name}` is left out: the size of its type `{type_name}` is unknown"));
+                self.outline
+                    .notes
+                    .push(format!("`{name}` is left out: the size of its type `{type_name:.99}` is unknown"));
             }
             rest = after.strip_prefix(&[Mark(',')]).unwrap_or(&[]);
         }
+        Ok(())
     }
 
     fn attribute(&mut self, owner: &str, name: &str, values: &[Token]) {

@@ -20,8 +20,10 @@ use crate::dataset::{Attributes, Chunks, DataType, Dataset, Format, Group, Stora
 
 /// The longest text that is read. The largest real headers have a few megabytes.
 pub const MAX_TEXT: usize = 16 << 20;
-/// Groups nest no deeper than this.
-const MAX_DEPTH: usize = 32;
+/// Bytes in the path of a group or a variable. Each member of a group repeats the group's.
+const MAX_PATH: usize = 256;
+/// The most variables. Each is planned at every keystroke.
+const MAX_VARIABLES: usize = 100_000;
 
 /// Why a text gave no dataset.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -29,9 +31,12 @@ pub enum PastedError {
     /// Longer than [`MAX_TEXT`].
     #[error("the text is longer than 16 MiB; paste only the header, which `ncdump -h FILE` prints")]
     TooLong,
-    /// Groups nest deeper than any real file's.
-    #[error("groups are nested more than {MAX_DEPTH} deep; paste only the group that you need")]
+    /// A name is longer, or groups nest deeper, than in any real file.
+    #[error("a name, with those of its groups, has more than {MAX_PATH} bytes; paste only the group that you need")]
     TooDeep,
+    /// It has more variables than any real file.
+    #[error("there are more than {MAX_VARIABLES} variables; paste only those that you need")]
+    TooMany,
     /// Nothing in it looks like a variable.
     #[error("no variable with dimensions was found; paste the output of `ncdump -h FILE` or of `print(dataset)`")]
     NoVariables,
@@ -68,6 +73,10 @@ pub fn parse(text: &str) -> Result<Dataset, PastedError> {
     outline.into_dataset()
 }
 
+fn path(group: &str, name: &str) -> Result<String, PastedError> {
+    Some(join_path(group, name)).filter(|path| path.len() <= MAX_PATH).ok_or(PastedError::TooDeep)
+}
+
 /// What either parser has found so far.
 #[derive(Default)]
 struct Outline {
@@ -93,10 +102,19 @@ impl Outline {
         Ok(())
     }
 
-    fn variable(&mut self, group: &str, name: &str, dims: Vec<String>, dtype: DataType) -> &mut Declared {
+    fn variable(
+        &mut self,
+        group: &str,
+        name: &str,
+        dims: Vec<String>,
+        dtype: DataType,
+    ) -> Result<&mut Declared, PastedError> {
         let at = self.variables.len();
-        self.variables.push(Declared { path: join_path(group, name), dims, dtype, attrs: Vec::new(), chunks: None });
-        &mut self.variables[at]
+        if at == MAX_VARIABLES {
+            return Err(PastedError::TooMany);
+        }
+        self.variables.push(Declared { path: path(group, name)?, dims, dtype, attrs: Vec::new(), chunks: None });
+        Ok(&mut self.variables[at])
     }
 
     /// A dimension is looked for in the variable's group and then outward, unless it is named by its path.

@@ -112,7 +112,17 @@ fn what_is_missing_is_named() {
         let text = format!("dimensions: x = {length} ; variables: int a(x) ;");
         assert!(matches!(parse(&text), Err(PastedError::BadLength { dim, .. }) if dim == "x"), "{length}");
     }
-    assert_eq!(parse(&format!("netcdf a {{{}", "group: g {\n".repeat(99))).unwrap_err(), PastedError::TooDeep);
+}
+
+#[test]
+fn text_past_a_limit_is_refused() {
+    let variables = |names: &str| parse(&format!("dimensions: x = 1 ; variables: int {names}(x) ;")).err();
+    assert_eq!(parse(&" ".repeat(MAX_TEXT + 1)).unwrap_err(), PastedError::TooLong);
+    assert_eq!(variables(&"a,".repeat(MAX_VARIABLES)[..2 * MAX_VARIABLES - 1]), None);
+    assert_eq!(variables(&("a,".repeat(MAX_VARIABLES) + "a")), Some(PastedError::TooMany));
+    assert_eq!(variables(&"a".repeat(MAX_PATH)), None);
+    assert_eq!(variables(&"a".repeat(MAX_PATH + 1)), Some(PastedError::TooDeep));
+    assert_eq!(parse(&format!("netcdf a {{{}", "group: g {\n".repeat(129))).unwrap_err(), PastedError::TooDeep);
 }
 
 #[test]

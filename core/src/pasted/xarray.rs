@@ -1,6 +1,6 @@
 //! The text that xarray prints for a Dataset, a DataArray or a DataTree.
 
-use super::{MAX_DEPTH, Outline, PastedError, numpy_type};
+use super::{Outline, PastedError, numpy_type, path};
 use crate::dataset::DataType;
 
 pub(super) fn parse(text: &str) -> Result<Outline, PastedError> {
@@ -12,11 +12,8 @@ pub(super) fn parse(text: &str) -> Result<Outline, PastedError> {
     let mut lines =
         text.lines().map(|line| line.trim_start_matches(|it: char| it.is_whitespace() || "│├└─*".contains(it)));
     while let Some(line) = lines.next() {
-        if let Some(path) = line.strip_prefix("Group: ") {
-            group = path.trim().trim_matches('/').to_owned();
-            if group.matches('/').count() >= MAX_DEPTH {
-                return Err(PastedError::TooDeep);
-            }
+        if let Some(name) = line.strip_prefix("Group: ") {
+            group = path("", name.trim().trim_matches('/'))?;
             lists_variables = false;
         } else if let Some(rest) = line.strip_prefix("Dimensions:") {
             sizes(&mut outline, &group, rest, &mut lines)?;
@@ -26,7 +23,7 @@ pub(super) fn parse(text: &str) -> Result<Outline, PastedError> {
             });
             let dims = sizes(&mut outline, &group, rest, &mut lines)?;
             // NumPy prints no type for float64.
-            outline.variable(&group, name, dims, DataType::Float64);
+            outline.variable(&group, name, dims, DataType::Float64)?;
             in_array_body = true;
         } else if ["Coordinates:", "Data variables:", "Inherited coordinates:"].iter().any(|it| line.starts_with(it)) {
             (lists_variables, in_array_body) = (true, false);
@@ -38,7 +35,7 @@ pub(super) fn parse(text: &str) -> Result<Outline, PastedError> {
             array.dtype = named.and_then(|name| numpy_type(name.trim_matches('\''))).unwrap_or(array.dtype);
             array.chunks = dask_chunks(line).or(array.chunks.take());
         } else if lists_variables {
-            variable(&mut outline, &group, line);
+            variable(&mut outline, &group, line)?;
         }
     }
     Ok(outline)
@@ -69,19 +66,19 @@ fn sizes<'a>(
 }
 
 /// Reads `tos  (time, j, i) float32 29kB dask.array<chunksize=(1, 5, 6), ...`. A scalar has no brackets and no plan.
-fn variable(outline: &mut Outline, group: &str, line: &str) -> Option<()> {
-    let (name, rest) = line.split_once(" (")?;
-    let (dims, rest) = rest.split_once(") ")?;
-    let type_name = rest.split_whitespace().next()?;
+fn variable(outline: &mut Outline, group: &str, line: &str) -> Result<(), PastedError> {
+    let parts = line.split_once(" (").and_then(|(name, rest)| Some((name, rest.split_once(") ")?)));
+    let Some((name, (dims, rest))) = parts else { return Ok(()) };
+    let Some(type_name) = rest.split_whitespace().next() else { return Ok(()) };
     let name = name.trim();
     match numpy_type(type_name) {
         Some(dtype) => {
             let dims = dims.split(',').map(|dim| dim.trim().to_owned()).collect();
-            outline.variable(group, name, dims, dtype).chunks = dask_chunks(rest);
+            outline.variable(group, name, dims, dtype)?.chunks = dask_chunks(rest);
         }
         None => outline.notes.push(format!("`{name}` is left out: NetCDF has no type `{type_name}`")),
     }
-    Some(())
+    Ok(())
 }
 
 fn dask_chunks(text: &str) -> Option<Vec<u64>> {

@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use hdf5_reader::StorageBuffer;
 
 use super::error::{Fault, Result, damaged};
-use crate::size::MIB;
+use crate::size::{MIB, limit};
 use crate::source::ReadAt;
 
 /// Past this many bytes of blocks, the cache starts again.
@@ -17,7 +17,7 @@ const KEPT_BYTES: usize = 16 << 20;
 /// What keeping a prefetched piece costs beside its bytes.
 const PIECE_OVERHEAD: u64 = 96;
 /// A scan may read and allocate this many bytes, and [`BUDGET_PER_BYTE`] more for each byte of the file.
-const BASE_BUDGET: u64 = 256 * MIB;
+const BASE_BUDGET: u64 = limit(256 * MIB);
 const BUDGET_PER_BYTE: u64 = 64;
 
 /// A file behind a block cache.

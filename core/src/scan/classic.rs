@@ -8,7 +8,7 @@ use std::sync::Arc;
 use hdf5_reader::StorageBuffer;
 
 use super::cache::Cache;
-use super::error::{Result, damaged};
+use super::error::{Result, check_axes, damaged};
 use super::{load, text};
 use crate::dataset::{Attribute, Attributes, DataType, Dataset, Format, Group, Storage, Variable};
 use crate::filter::{Decoder, Encoding};
@@ -18,8 +18,6 @@ use crate::source::ReadAt;
 const DIMENSIONS: u64 = 10;
 const VARIABLES: u64 = 11;
 const ATTRIBUTES: u64 = 12;
-/// libnetcdf's own limit.
-const MAX_RANK: u64 = 1024;
 
 pub(super) fn read(cache: &Arc<Cache>, dataset: &mut Dataset, decoder: &mut Decoder) -> Result<()> {
     let version = cache.bytes(3, 1)?[0];
@@ -127,9 +125,7 @@ impl Header<'_> {
     fn variable(&mut self, all_dims: &[(String, u64)]) -> Result<Declared> {
         let (name, rank) = (self.name()?, self.count()?);
         let fault = |what: &str| damaged(format!("`{name}` {what}"));
-        if rank > MAX_RANK {
-            return Err(fault("has too many dimensions"));
-        }
+        check_axes(&name, rank)?;
         if !super::is_valid_name(&name) {
             return Err(fault("is not a name that a variable can have"));
         }
@@ -149,6 +145,10 @@ impl Header<'_> {
         let offset = self.number(if self.version == 1 { 4 } else { 8 })?;
         let is_record = shape.first() == Some(&0);
         let step_bytes = grid::volume(&shape[usize::from(is_record)..]).saturating_mul(dtype.size() as u64);
+        // With no records, the length of the file does not bound a record.
+        if step_bytes >> 60 != 0 {
+            return Err(fault("is larger than any file"));
+        }
         let unwritten = attrs.number("_FillValue").and_then(|fill| dtype.hold(fill)).unwrap_or(dtype.default_fill());
         let variable = Variable {
             path: name.into(),

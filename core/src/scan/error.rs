@@ -3,6 +3,7 @@
 use std::io;
 
 use super::Kind;
+use crate::dataset::MAX_AXES;
 use crate::read::ReadError;
 
 /// A [`Fault`] and the file that has it.
@@ -39,6 +40,9 @@ pub enum Fault {
     /// Its header contradicts itself or the format.
     #[error("its header is damaged: {0}; fetch the file again")]
     Damaged(String),
+    /// It may be valid, but passes a limit.
+    #[error("{0}, which is past the limit; copy the variables that you need to another file (ncks, h5copy)")]
+    Limit(String),
     /// It is valid, but only libnetcdf can read it.
     #[error("it uses {0}, which only the reference readers can read")]
     Declined(String),
@@ -57,6 +61,15 @@ impl From<hdf5_reader::error::Error> for Fault {
 }
 
 pub(super) type Result<T> = std::result::Result<T, Fault>;
+
+/// Refuses a variable with more axes than Zarr's readers take.
+pub(super) fn check_axes(name: &str, count: u64) -> Result<()> {
+    if count <= MAX_AXES as u64 {
+        Ok(())
+    } else {
+        Err(Fault::Limit(format!("`{name}` has more than {MAX_AXES} dimensions")))
+    }
+}
 
 pub(super) fn damaged(what: impl Into<String>) -> Fault {
     Fault::Damaged(what.into())

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::cache::Cache;
 use super::error::Result;
+use crate::cf::time::is_time_units;
 use crate::dataset::{Dataset, Storage, Variable, split_path};
 use crate::filter::Decoder;
 use crate::grid;
@@ -18,7 +19,7 @@ const SMALL_BYTES: u64 = 8 * MIB;
 /// For each variable, whether it belongs in [`Variable::values`]: coordinate variables, numeric scalars, and small
 /// variables that are times or are named as the bounds of a time or a coordinate.
 pub fn wants_values(variables: &[Variable]) -> Vec<bool> {
-    let is_time = |variable: &Variable| variable.attrs.text("units").is_some_and(|units| units.contains(" since "));
+    let is_time = |variable: &Variable| variable.attrs.text("units").is_some_and(is_time_units);
     let bounded = variables.iter().filter(|variable| variable.is_coordinate() || is_time(variable));
     let bounds: HashSet<(&str, &str)> = bounded
         .flat_map(|variable| {

@@ -2,12 +2,13 @@
 //!
 //! Its output is strict JSON that xarray, zarr-python 2 and 3 and tensorstore all read alike.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use serde_json::{Map, Value, json};
 
+pub use super::names::{NameError, check_names};
 use super::{Codec, ZarrFormat};
 use crate::cube::CubeVariable;
 use crate::dataset::{Attribute, Attributes, DataType, Group, Number, join_path, split_path};
@@ -37,42 +38,6 @@ pub struct ArraySpec<'a> {
     pub layout: &'a Layout,
     /// Its codecs.
     pub pipeline: Pipeline<'a>,
-}
-
-/// A name that cannot be a node of a store.
-#[derive(Debug, thiserror::Error)]
-#[error(
-    "`{path}` cannot be a name in a Zarr store: {reason}; rename it (ncrename), or leave it out with --drop-variables"
-)]
-pub struct NameError {
-    /// The path of the array or group.
-    pub path: String,
-    /// What is wrong with it.
-    pub reason: String,
-}
-
-/// Refuses paths that would leave the store, or land on its metadata or on one another.
-/// With `fold_case`, for file systems that ignore case, names that differ only in case are one name.
-pub fn check_names(groups: &[Group], variables: &[CubeVariable], fold_case: bool) -> Result<(), NameError> {
-    let refuse = |path: &str, reason: &str| Err(NameError { path: path.to_owned(), reason: reason.to_owned() });
-    let fold = |path: &str| if fold_case { path.to_lowercase() } else { path.to_owned() };
-    let folders: HashSet<String> = groups.iter().map(|group| fold(&group.path)).collect();
-    let mut seen = HashSet::new();
-    let groups = groups.iter().map(|it| &it.path).filter(|path| !path.is_empty());
-    for path in groups.chain(variables.iter().map(|it| &it.path)) {
-        let (parent, name) = split_path(path);
-        let lower = name.to_ascii_lowercase();
-        if name.trim_matches('.').is_empty() || name.contains(['\\', '\0']) || name.len() > 255 {
-            return refuse(path, "it is no usable file name");
-        } else if ["zarr.json", ".zarray", ".zattrs", ".zgroup", ".zmetadata", WORK_FOLDER].contains(&lower.as_str()) {
-            return refuse(path, "the store's metadata has that name");
-        } else if !folders.contains(&fold(parent)) || path.starts_with('/') {
-            return refuse(path, "it holds a `/`");
-        } else if !seen.insert(fold(path)) {
-            return refuse(path, "another array or group would be in the same folder");
-        }
-    }
-    Ok(())
 }
 
 /// Every metadata document with its key, in the order in which to publish them: the consolidated one last.

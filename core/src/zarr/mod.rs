@@ -2,6 +2,7 @@
 
 mod compression;
 pub mod metadata;
+mod names;
 pub mod parse;
 
 pub use compression::{BloscCompressor, Codec, Compression, CompressionError, Shuffle};

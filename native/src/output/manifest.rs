@@ -119,6 +119,11 @@ fn write_parquet(store: &Store, manifest: &Manifest) -> Result<()> {
     store.delete_prefix("")?;
     Ok(manifest.write_parquet(&mut |key, bytes| match key {
         PARQUET_METADATA => store.flush().and_then(|()| store.replace(key, &bytes)),
+        // The folder was emptied, so only a file system that ignores case can know this name already.
+        _ if store.local_path().is_some_and(|root| root.join(key).exists()) => Err(io::Error::other(format!(
+            "this file system takes `{}` and another variable for one name; write a .json manifest instead",
+            split_path(key).0
+        ))),
         _ => store.put(key, &bytes),
     })?)
 }

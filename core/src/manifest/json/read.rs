@@ -9,7 +9,7 @@ use base64::engine::general_purpose::STANDARD;
 use super::SOURCES_KEY;
 use super::tokens::{Scalar, Tokens};
 use crate::dataset::{ChunkRef, SourceFile};
-use crate::manifest::builder::Builder;
+use crate::manifest::builder::{Builder, Taken};
 use crate::manifest::template::Named;
 use crate::manifest::{Form, Kind, Manifest, ManifestError, Problem, Progress, generate, limits};
 
@@ -76,14 +76,12 @@ impl<R: Read> Read for Counted<'_, R> {
 }
 
 fn document(name: &str, tokens: &mut Tokens, tick: &dyn Fn()) -> Result<Vec<Manifest>, Problem> {
-    let mut manifests = Vec::new();
+    let (mut manifests, mut taken) = (Vec::new(), Taken::default());
     match tokens.peek()? {
-        Some(b'{') => manifests.push(manifest(name, tokens, 0, tick)?),
+        Some(b'{') => manifests.push(manifest(name, tokens, &mut taken, tick)?),
         Some(b'[') => {
-            let mut references = 0;
             tokens.items(|tokens| {
-                let item = manifest(&format!("{name}[{}]", manifests.len()), tokens, references, tick)?;
-                references += item.references();
+                let item = manifest(&format!("{name}[{}]", manifests.len()), tokens, &mut taken, tick)?;
                 manifests.push(item);
                 Ok(())
             })?;
@@ -97,16 +95,16 @@ fn document(name: &str, tokens: &mut Tokens, tick: &dyn Fn()) -> Result<Vec<Mani
     if manifests.is_empty() { Err(Problem::NotAManifest) } else { Ok(manifests) }
 }
 
-/// Reads one manifest, after others that held `earlier` references.
-fn manifest(name: &str, tokens: &mut Tokens, earlier: u64, tick: &dyn Fn()) -> Result<Manifest, Problem> {
+/// Reads one manifest, and adds it to what those before it have `taken`.
+fn manifest(name: &str, tokens: &mut Tokens, taken: &mut Taken, tick: &dyn Fn()) -> Result<Manifest, Problem> {
     // Until `version` or `refs` shows up, this may be version 0, where every key is a reference.
     let mut form = Form::Json0;
-    let mut builder = Builder::new(earlier);
+    let mut builder = Builder::after(*taken);
     let (mut named, mut generators, mut sources, mut scratch) = (Named::new(), None, Vec::new(), Vec::new());
     tokens.members(|tokens, key| {
         let next = tokens.peek()?;
         if form == Form::Json0 && (key == "version" || (key, next) == ("refs", Some(b'{'))) {
-            (form, builder) = (Form::Json1, Builder::new(earlier));
+            (form, builder) = (Form::Json1, Builder::after(*taken));
         }
         match (key, next) {
             ("version", _) => match tokens.text()?.as_str() {
@@ -138,6 +136,7 @@ fn manifest(name: &str, tokens: &mut Tokens, earlier: u64, tick: &dyn Fn()) -> R
             builder.flag(Kind::Generated, None, &format!("{} made by `gen`", builder.references() - listed));
         }
     }
+    *taken = builder.taken;
     builder.finish(name, form, sources)
 }
 

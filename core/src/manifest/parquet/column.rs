@@ -4,7 +4,7 @@
 //! damaged pages, so the two encodings that manifests use are decoded here:
 //! <https://parquet.apache.org/docs/file-format/data-pages/encodings/>.
 
-use std::io::Read;
+use std::io::{self, Read};
 use std::sync::Arc;
 
 use bytes::{Buf, Bytes};
@@ -55,7 +55,8 @@ impl Column {
         if places.iter().any(|&place| !(0..=file.len() as i64).contains(&place)) {
             return Err(ParquetError::General("a column lies outside the file".into()));
         }
-        let is_ours = |codec: &_| matches!(codec, CompressionCodec::ZSTD | CompressionCodec::GZIP);
+        let is_ours =
+            |codec: &_| matches!(codec, CompressionCodec::ZSTD | CompressionCodec::GZIP | CompressionCodec::SNAPPY);
         let (codec, mut told) = (Some(column.compression_codec()).filter(is_ours), column.clone().into_builder());
         if codec.is_some() {
             told = told.set_compression_codec(CompressionCodec::UNCOMPRESSED);
@@ -125,15 +126,23 @@ impl Column {
     }
 
     fn inflate(&mut self, stored: Bytes) -> Result<Bytes> {
+        let most = self.room.min(limits::VALUE_BYTES as u64);
+        let too_long = || ParquetError::General("a page decompresses to more than it should".into());
         let reader: Box<dyn Read> = match self.codec.filter(|_| !stored.is_empty()) {
             None => return Ok(stored),
+            Some(CompressionCodec::SNAPPY) if snap::raw::decompress_len(&stored)? as u64 > most => {
+                return Err(too_long());
+            }
+            Some(CompressionCodec::SNAPPY) => {
+                Box::new(io::Cursor::new(snap::raw::Decoder::new().decompress_vec(&stored)?))
+            }
             Some(CompressionCodec::GZIP) => Box::new(flate2::bufread::MultiGzDecoder::new(&stored[..])),
             Some(_) => Box::new(ruzstd::decoding::StreamingDecoder::new(&stored[..]).map_err(|_| damaged())?),
         };
-        let (mut out, most) = (Vec::new(), self.room.min(limits::VALUE_BYTES as u64));
+        let mut out = Vec::new();
         let len = reader.take(most + 1).read_to_end(&mut out)? as u64;
         if len > most {
-            return Err(ParquetError::General("a page decompresses to more than it should".into()));
+            return Err(too_long());
         }
         self.room -= len;
         Ok(out.into())

@@ -6,7 +6,7 @@ use std::ops::Range;
 use bytes::{Buf, Bytes};
 use parquet::basic::Type;
 use parquet::errors::ParquetError;
-use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaDataReader};
+use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData, ParquetMetaDataOptions, ParquetMetaDataReader};
 
 use super::column::Column;
 use super::{PARQUET_METADATA, record_path};
@@ -25,7 +25,7 @@ pub fn read_parquet(name: &str, fetch: &mut Fetch, progress: &dyn Fn(Progress)) 
 }
 
 fn read(name: &str, fetch: &mut Fetch, progress: &dyn Fn(Progress)) -> Result<Manifest, Problem> {
-    let mut builder = Builder::new(0);
+    let mut builder = Builder::default();
     let metadata = fetch(PARQUET_METADATA)?.ok_or_else(|| Problem::Invalid(format!("it has no {PARQUET_METADATA}")))?;
     let (record_size, sources) = read_metadata(&metadata, &mut builder)?;
     let arrays = builder.grids();
@@ -79,6 +79,7 @@ fn read_metadata(mut text: &[u8], builder: &mut Builder) -> Result<(u64, Option<
 struct Totals {
     stored: u64,
     expanded: u64,
+    inlined: u64,
     rows: u64,
 }
 
@@ -91,7 +92,7 @@ fn read_record(
     totals: &mut Totals,
 ) -> Result<(), Problem> {
     totals.stored += file.len() as u64;
-    for group in ParquetMetaDataReader::new().parse_and_finish(file)?.row_groups() {
+    for group in read_footer(file)?.row_groups() {
         let rows = group.num_rows().unsigned_abs().min(numbers.end - numbers.start);
         let sizes = group.columns().iter().map(|column| column.uncompressed_size().unsigned_abs());
         (totals.expanded, totals.rows) = (sizes.fold(totals.expanded, u64::saturating_add), totals.rows + rows);
@@ -114,7 +115,12 @@ fn read_record(
             let [path, offset, size, raw] = columns.each_mut().map(|it| it.as_mut().map_or(Ok(None), Column::next));
             let count = |bytes: Option<Bytes>| bytes.map_or(0, |mut bytes| bytes.get_int_le(bytes.len()));
             let chunk = match (path?, raw?, count(offset?), count(size?)) {
-                (_, Some(raw), ..) => builder.embed(&raw)?,
+                (_, Some(raw), ..) => {
+                    // A dictionary can repeat a large value in every row at no cost.
+                    totals.inlined += raw.len() as u64;
+                    limits::check_expansion(totals.stored, totals.inlined)?;
+                    builder.embed(&raw)?
+                }
                 (None, ..) => continue,
                 (Some(path), _, 0, 0) => builder.range(&path, 0, ChunkRef::WHOLE_FILE)?,
                 (Some(path), _, offset @ 0.., len @ 0..) => builder.range(&path, offset as u64, len as u64)?,
@@ -124,6 +130,21 @@ fn read_record(
         }
     }
     if numbers.is_empty() { Ok(()) } else { Err(Problem::Invalid("it has fewer rows than chunks".into())) }
+}
+
+/// The `parquet` crate recurses without limit on nested columns, so it is given only a schema with few of them.
+fn read_footer(file: &[u8]) -> Result<ParquetMetaData, Problem> {
+    let footer = file
+        .strip_suffix(b"PAR1")
+        .and_then(<[u8]>::split_last_chunk)
+        .and_then(|(rest, len)| rest.get(rest.len().checked_sub(u32::from_le_bytes(*len) as usize)?..));
+    let footer = footer.ok_or_else(|| Problem::Invalid("it is not Parquet, or is cut off".into()))?;
+    // In Thrift's compact form: the version, and then the schema as a list of fewer than 15 elements.
+    if !matches!(footer, [0x15 | 0x16, 0..0x80, 0x19, 0..0xf0, ..]) {
+        return Err(Problem::Invalid("it has more than 13 columns, or a damaged footer".into()));
+    }
+    let options = ParquetMetaDataOptions::new().with_schema(ParquetMetaDataReader::decode_schema(footer)?);
+    Ok(ParquetMetaDataReader::decode_metadata_with_options(footer, Some(&options))?)
 }
 
 impl From<ParquetError> for Problem {

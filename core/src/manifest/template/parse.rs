@@ -1,6 +1,7 @@
 //! Reads a template's text into expressions, with the named templates that it uses put in place.
 
 use super::{Expression, Named, Template};
+use crate::manifest::limits::NAME_BYTES;
 
 /// The most terms in a template, counting those of the templates that it calls. It bounds time and stack.
 const TERMS: usize = 200;
@@ -131,6 +132,7 @@ impl<'a> Parser<'a> {
         let word = self.word();
         match self.named.get(word) {
             _ if word.is_empty() => Err(self.unsupported()),
+            Some(text) if text.len() > NAME_BYTES => Err(format!("`{word}` has more than {NAME_BYTES} bytes")),
             Some(text) if text.contains("{{") => self.call(word, text),
             Some(text) => Ok(Expression::Text(text.clone())),
             None => Ok(word.parse().map_or_else(|_| Expression::Name(word.to_owned()), Expression::Int)),

@@ -6,7 +6,7 @@ use super::file::{File, shared_messages};
 use super::header::{Header, message};
 use crate::dataset::{DataType, Number};
 use crate::grid;
-use crate::scan::error::{Result, damaged};
+use crate::scan::error::{Fault, Result, damaged};
 use crate::scan::{number, text};
 
 const MAX_NESTING: u32 = 16;
@@ -75,8 +75,10 @@ impl Type {
     fn parse(cursor: &mut Cursor<'_>, depth: u32) -> Result<Self> {
         let (lead, size) = (cursor.read_u32_le()?, cursor.read_u32_le()? as usize);
         let (version, bits) = (lead >> 4 & 15, lead >> 8);
-        if size == 0 || depth > MAX_NESTING {
-            return Err(damaged("a type is empty or nested too deeply"));
+        if size == 0 {
+            return Err(damaged("a type is empty"));
+        } else if depth > MAX_NESTING {
+            return Err(Fault::Limit(format!("a type in it is nested more than {MAX_NESTING} deep")));
         }
         let class = match lead & 15 {
             0 => integer(cursor, size, bits & 1 != 0, if bits & 8 != 0 { 'i' } else { 'u' })?,

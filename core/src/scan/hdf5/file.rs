@@ -126,20 +126,51 @@ impl<'a> File<'a> {
     ) -> Result<()> {
         let Self { ref storage, offset_size, length_size, .. } = *self;
         let heap = FractalHeap::parse_at_storage(storage, heap, offset_size, length_size)?;
+        // Undoing its filters would escape the scan's budget.
+        if heap.io_filters_len > 0 {
+            return Err(Fault::Declined("a compressed heap of links".into()));
+        }
         let index = BTreeV2Header::parse_at_storage(storage, name_index, offset_size, length_size)?;
         let mut blocks = FractalHeapDirectBlockCache::default();
         for record in collect_btree_v2_records_storage(storage, &index, offset_size, length_size, None, &[], None)? {
-            let (id, order) = match record {
+            let (mut id, order) = match record {
                 BTreeV2Record::LinkNameHash { heap_id, .. } => (heap_id, 0),
                 BTreeV2Record::AttributeNameHash { flags, .. } if flags & SHARED != 0 => return Err(shared_messages()),
                 BTreeV2Record::AttributeNameHash { heap_id, creation_order, .. } => (heap_id, creation_order),
                 _ => return Err(damaged("an index of names holds something else")),
             };
+            let heap = self.innermost(heap.clone(), &mut id)?;
             let message = heap.get_object_storage_cached(&id, storage, offset_size, length_size, &mut blocks)?;
             self.cache.spend(message.len() as u64)?;
             visit(&message, order)?;
         }
         Ok(())
+    }
+
+    /// The table of blocks that holds the object `id`, as a heap of its own, with `id` changed to count from there.
+    /// `hdf5-reader` misplaces what lies in a nested table, as all does past the first 512 KiB of a heap.
+    ///
+    /// A table has rows of `width` blocks. They double in size from the third row on, and the large ones are tables.
+    fn innermost(&self, mut heap: FractalHeap, id: &mut [u8]) -> Result<FractalHeap> {
+        let (width, offset_bytes) = (u64::from(heap.table_width), usize::from(heap.max_heap_size.div_ceil(8)));
+        // The library walks a table block by block.
+        self.cache.spend(width * u64::from(heap.current_rows_in_root_indirect))?;
+        let Some([0, field @ ..]) = id.get_mut(..=offset_bytes.min(8)) else { return Ok(heap) };
+        let (mut offset, row_bytes) =
+            (Cursor::new(field).read_uvar(field.len())?, width.saturating_mul(heap.starting_block_size));
+        while let Some(doublings) = offset.checked_div(row_bytes).and_then(u64::checked_ilog2) {
+            let size = heap.starting_block_size << doublings;
+            if size <= heap.max_direct_block_size {
+                break;
+            }
+            let (entry, address) = (u64::from(doublings) * width + offset / size, u64::from(self.offset_size));
+            let place = heap.root_block_address.saturating_add(5 + offset_bytes as u64 + (1 + entry) * address);
+            heap.root_block_address = Cursor::new(&self.bytes(place, address)?).read_offset(self.offset_size)?;
+            heap.current_rows_in_root_indirect = (size / row_bytes).max(1).ilog2() as u16 + 1;
+            offset %= size;
+        }
+        field.copy_from_slice(&offset.to_le_bytes()[..field.len()]);
+        Ok(heap)
     }
 }
 

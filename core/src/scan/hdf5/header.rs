@@ -3,6 +3,7 @@
 //! `hdf5-reader` parses every message of a header or none, misreads old layout messages and loses flags that matter
 //! here. So this module walks headers itself, and the library supplies the heaps, trees and chunk indexes.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 use hdf5_reader::StorageBuffer;
@@ -69,6 +70,7 @@ impl Header {
         };
 
         let mut header = Self::default();
+        let mut continued = BTreeSet::new();
         let mut blocks = vec![(address, len.saturating_add(prefix), prefix as usize)];
         while let Some(&(address, len, prefix)) = blocks.get(header.blocks.len()) {
             let first = header.entries.len();
@@ -77,8 +79,7 @@ impl Header {
             for entry in header.entries[first..].iter().filter(|entry| entry.kind == message::CONTINUATION) {
                 let mut body = Cursor::new(&header.blocks[entry.block][entry.body.clone()]);
                 let (next, len) = (body.read_offset(file.offset_size)?, file.length(&mut body)?);
-                // A block that continues into itself is the one loop that a single bad byte can make.
-                if next == address {
+                if !continued.insert(next) {
                     return Err(damaged("an object's header continues into itself"));
                 }
                 blocks.push((next, len, if flags.is_some() { 4 } else { 0 }));

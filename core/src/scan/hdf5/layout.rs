@@ -209,6 +209,10 @@ impl Chunking {
             Index::FixedArray => {
                 collect_fixed_array_chunk_entries_storage(storage, address, offsets, lengths, max_shape, &chunk, None)?
             }
+            // With entries of no bytes, the library would make room for any number of them.
+            Index::ExtensibleArray if file.bytes(address, 7)?[6] < offsets => {
+                return Err(damaged("the entries of a chunk index are too short"));
+            }
             Index::ExtensibleArray => collect_extensible_array_chunk_entries_storage(
                 storage,
                 address,

@@ -17,9 +17,9 @@ use std::sync::Arc;
 use hdf5_reader::messages::link::LinkTarget;
 
 use super::cache::Cache;
-use super::error::{Result, damaged};
+use super::error::{Fault, Result, damaged};
 use super::{Options, is_valid_name, load};
-use crate::dataset::{DataType, Dataset, Group, Storage, Variable, join_path};
+use crate::dataset::{DataType, Dataset, Group, MAX_GROUP_DEPTH, Storage, Variable, join_path};
 use crate::filter::Decoder;
 use crate::source::ReadAt;
 use array::Array;
@@ -30,7 +30,6 @@ use layout::Layout;
 use links::Resolver;
 use variables::Part;
 
-const MAX_GROUP_DEPTH: usize = 100;
 /// What an object costs the scan's budget, which links that fan out to the same groups would otherwise escape.
 const OBJECT_COST: u64 = 1024;
 
@@ -122,8 +121,8 @@ struct Walk<'a> {
 impl Walk<'_> {
     /// `lineage` holds the addresses of the groups from the root to this one.
     fn group(&mut self, path: String, header: &Header, lineage: &mut Vec<u64>) -> Result<()> {
-        if lineage.len() > MAX_GROUP_DEPTH {
-            return Err(damaged(format!("its groups are nested more than {MAX_GROUP_DEPTH} deep")));
+        if lineage.len() > MAX_GROUP_DEPTH + 1 {
+            return Err(Fault::Limit(format!("its groups are nested more than {MAX_GROUP_DEPTH} deep")));
         }
         let (file, group, first) = (self.file, self.dataset.groups.len(), self.arrays.len());
         let described = attributes::read(file, header)?;

@@ -10,7 +10,7 @@ use super::layout::Layout;
 use crate::dataset::{Attribute, Attributes, DataType, Number, Storage, Variable, join_path};
 use crate::filter::{Encoding, Field, Filter};
 use crate::grid;
-use crate::scan::error::{Result, damaged};
+use crate::scan::error::{Result, check_axes, damaged};
 
 /// The part of each record that one variable takes.
 pub(super) struct Part<'a> {
@@ -67,6 +67,7 @@ impl<'a> Part<'a> {
         let inner_dims = (0..self.inner.len()).map(|axis| format!("{name}_dim{axis}"));
         let dims: Arc<[String]> = axes.names.iter().cloned().chain(inner_dims).collect();
         let shape = [&axes.shape[..], &self.inner].concat();
+        check_axes(&name, shape.len() as u64)?;
         // Empty axes count as one, so that no stride overflows either.
         let bytes = shape.iter().try_fold(array.datatype.size as u64 * 4, |bytes, &len| bytes.checked_mul(len.max(1)));
         if bytes.is_none_or(|bytes| bytes >> 62 != 0) {

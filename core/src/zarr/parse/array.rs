@@ -6,13 +6,11 @@ use serde_json::Value;
 
 use super::codecs::{Pipeline, lengths, named};
 use super::{ChunkKeys, ParseError, ShardIndex, TextLayout, attributes};
-use crate::dataset::{Attribute, Attributes, Chunks, DataType, Number, Storage, Variable, join_path};
+use crate::dataset::{Attribute, Attributes, Chunks, DataType, MAX_AXES, Number, Storage, Variable, join_path};
 use crate::filter::{Encoding, Filter};
 use crate::grid::{self, Layout};
 use crate::zarr::{Codec, Compression, ZarrFormat};
 
-/// NumPy's own limit.
-const MAX_AXES: usize = 64;
 /// What a store that is one bare array calls it.
 const ROOT_ARRAY: &str = "data";
 

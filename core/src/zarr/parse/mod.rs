@@ -29,7 +29,8 @@ pub use shard::ShardIndex;
 pub use text::TextLayout;
 
 use super::ZarrFormat;
-use crate::dataset::{Group, join_path, split_path};
+use super::metadata::WORK_FOLDER;
+use crate::dataset::{Group, MAX_GROUP_DEPTH, join_path, split_path};
 
 /// Metadata documents by their keys, such as `v/.zarray` or `zarr.json`.
 pub type Documents = BTreeMap<String, Value>;
@@ -86,8 +87,12 @@ impl Hierarchy {
                 _ => continue,
             };
             let invalid = |cause: ParseError| ParseError(format!("`{key}` is not valid Zarr metadata: {cause}"));
-            if !prefix.is_empty() && prefix.split('/').any(|name| matches!(name, "" | "." | "..")) {
-                return Err(invalid("its path has an empty name, `.` or `..`".into()));
+            let is_taken = |name| matches!(name, "" | "." | ".." | WORK_FOLDER) || is_document(name);
+            if !prefix.is_empty() && prefix.split('/').any(is_taken) {
+                return Err(invalid("its path has an empty name, `.`, `..` or the name of a store's own file".into()));
+            }
+            if prefix.matches('/').count() > MAX_GROUP_DEPTH {
+                return Err(invalid(ParseError(format!("its groups are nested more than {MAX_GROUP_DEPTH} deep"))));
             }
             let attrs = attrs.unwrap_or(&Value::Null);
             if is_array {
@@ -104,6 +109,12 @@ impl Hierarchy {
         if let (Some(attrs), false) = (documents.get(".zattrs"), has(".zgroup") || documents.contains_key(".zarray")) {
             groups.insert(String::new(), Arc::new(attributes::read(attrs)?));
         }
+        // The keys of what lies in an array's folder could be those of its chunks.
+        let is_alone = arrays.len() == 1 && groups.len() == 1;
+        if let Some(array) = arrays.iter().find(|array| groups.contains_key(&array.prefix) && !is_alone) {
+            return Err(ParseError(format!("`/{}` is both an array and a group", array.prefix)));
+        }
+        text::ration(&mut arrays);
         arrays.sort_by(|a, b| a.prefix.cmp(&b.prefix));
         Ok(Self {
             format,

@@ -3,14 +3,29 @@
 use std::io::Read;
 
 use super::{Array, ParseError};
-use crate::dataset::{DataType, Values};
+use crate::dataset::{DataType, MAX_STRINGS, Storage, Values};
 use crate::filter::{Decoder, Encoding, Filter};
 use crate::grid;
-use crate::size::{ByteSize, MIB};
+use crate::size::{ByteSize, MIB, grouped, limit};
 
-/// Strings are held in memory, so an array of them is limited in count, and a chunk in decoded size.
-const MAX_STRINGS: u64 = 1 << 26;
-const MAX_CHUNK_BYTES: u64 = 1024 * MIB;
+/// The most decoded bytes in an array of strings, which is held in memory.
+const MAX_TEXT_BYTES: u64 = limit(2048 * MIB);
+
+/// Marks the arrays of strings for which there is no room as unsupported. A few bytes can declare any number.
+pub(super) fn ration(arrays: &mut [Array]) {
+    let mut room = MAX_STRINGS;
+    for array in arrays.iter_mut().filter(|array| array.text.is_some()) {
+        let count = grid::volume(&array.variable.shape).max(grid::volume(&array.layout.chunks));
+        match room.checked_sub(count.saturating_mul(1 + array.unwritten_text.len() as u64 / 16)) {
+            Some(left) => room = left,
+            None => {
+                let most = grouped(MAX_STRINGS);
+                let reason = format!("takes its store past the limit of {most} strings, which are held in memory");
+                array.variable.storage = Storage::Unsupported(reason);
+            }
+        }
+    }
+}
 
 /// How strings lie in a decompressed chunk.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -80,16 +95,19 @@ impl Array {
         let (shape, chunk_shape) = (&self.variable.shape, &self.layout.chunks);
         let (path, encoding) = (&self.variable.path, &self.variable.encoding);
         let layout = self.text.ok_or_else(|| ParseError(format!("`{path}` does not hold strings")))?;
-        if grid::volume(shape).saturating_mul(1 + self.unwritten_text.len() as u64 / 16) > MAX_STRINGS {
-            return Err(ParseError(format!("`{path}` holds more than {MAX_STRINGS} strings")));
+        if let Storage::Unsupported(reason) = &self.variable.storage {
+            return Err(ParseError(format!("`{path}` {reason}")));
         }
         let mut all = vec![self.unwritten_text.clone(); grid::volume(shape) as usize];
-        let counts = grid::chunk_counts(shape, chunk_shape);
+        let (counts, mut room) = (grid::chunk_counts(shape, chunk_shape), MAX_TEXT_BYTES);
         for (number, stored) in chunks {
             let cell = grid::unravel(number, &counts);
             let mut filters = encoding.filters.iter().rev();
             let strings = filters
-                .try_fold(stored.as_ref().to_vec(), |bytes, filter| undo(filter, &bytes, decoder))
+                .try_fold(stored.as_ref().to_vec(), |bytes, filter| undo(filter, &bytes, room, decoder))
+                .and_then(|bytes| {
+                    room.checked_sub(bytes.len() as u64).map(|left| room = left).map(|()| bytes).ok_or_else(too_large)
+                })
                 .and_then(|bytes| layout.split(&bytes, grid::volume(chunk_shape), encoding.big_endian))
                 .map_err(|cause| ParseError(format!("chunk {cell:?} of `{path}` cannot be read: {cause}")))?;
             for (index, string) in grid::indices(&grid::chunk_region(&cell, chunk_shape)).zip(strings) {
@@ -102,14 +120,17 @@ impl Array {
     }
 }
 
-/// Undoes one filter where, unlike for numbers, the decoded length is not known beforehand.
-fn undo(filter: &Filter, stored: &[u8], decoder: &mut Decoder) -> Result<Vec<u8>, ParseError> {
+fn too_large() -> ParseError {
+    ParseError(format!("with it, the strings pass the limit of {}", ByteSize(MAX_TEXT_BYTES)))
+}
+
+/// Undoes one filter where, unlike for numbers, the decoded length is only known to be at most `room`.
+fn undo(filter: &Filter, stored: &[u8], room: u64, decoder: &mut Decoder) -> Result<Vec<u8>, ParseError> {
     let damaged = |cause: &dyn std::fmt::Display| ParseError(cause.to_string());
-    let too_large = || ParseError(format!("it decodes to more than {}", ByteSize(MAX_CHUNK_BYTES)));
     let stream = |reader: &mut dyn Read| {
         let mut bytes = Vec::new();
-        reader.take(MAX_CHUNK_BYTES + 1).read_to_end(&mut bytes).map_err(|cause| damaged(&cause))?;
-        if bytes.len() as u64 > MAX_CHUNK_BYTES { Err(too_large()) } else { Ok(bytes) }
+        reader.take(room + 1).read_to_end(&mut bytes).map_err(|cause| damaged(&cause))?;
+        if bytes.len() as u64 > room { Err(too_large()) } else { Ok(bytes) }
     };
     let len = match filter {
         Filter::Zlib(_) => return stream(&mut flate2::read::ZlibDecoder::new(stored)),
@@ -121,7 +142,7 @@ fn undo(filter: &Filter, stored: &[u8], decoder: &mut Decoder) -> Result<Vec<u8>
         Filter::Crc32c | Filter::Fletcher32 => stored.len().saturating_sub(4),
         _ => stored.len(),
     };
-    if len as u64 > MAX_CHUNK_BYTES {
+    if len as u64 > room {
         return Err(too_large());
     }
     let (mut bytes, encoding) = (vec![0; len], Encoding { filters: vec![filter.clone()], ..Encoding::default() });
