@@ -9,7 +9,7 @@ export ZARRPLAN ?= $(abspath $(BUILT))/zarrplan
 PROFILE := --release --locked
 FLAGS := $(PROFILE) --features reference-readers
 
-.PHONY: page build demo setup lint test bench chart dist test-install
+.PHONY: page build demo setup lint test fuzz bench chart dist test-install
 .NOTPARALLEL:
 
 page:
@@ -29,6 +29,7 @@ setup:
 
 lint: setup
 	cargo fmt --all --check
+	cargo fmt --manifest-path fuzz/Cargo.toml --check
 	$(PYTHON) -m ruff format --check
 	$(PYTHON) -m ruff check
 	$(PYTHON) -m mypy
@@ -41,6 +42,11 @@ lint: setup
 test: lint build
 	cargo test $(FLAGS)
 	$(PYTHON) -m pytest --numprocesses auto --maxprocesses 8 --dist worksteal
+
+# make fuzz ARGS='60 hdf5 json'
+fuzz:
+	@scripts/setup/python
+	fuzz/run $(ARGS)
 
 # make bench SUITE=convert ARGS='--repeats 1 --rows era5'
 bench: setup build
