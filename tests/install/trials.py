@@ -135,5 +135,5 @@ def test_nothing_shipped_names_a_folder_of_the_builder():
         unpacked(pattern)
     with zipfile.ZipFile(shipped("*.whl")) as wheel:
         wheel.extractall()
-    private = re.compile(rf"(?<![\w/])({re.escape(str(Path.home()))}/\.|{re.escape(str(ROOT))}/)".encode())
+    private = re.compile(rf"{re.escape(str(Path.home()))}/\.|{re.escape(str(ROOT))}/".encode())
     assert [name for name, data in contents(".").items() if private.search(data)] == []
