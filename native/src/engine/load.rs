@@ -94,9 +94,9 @@ impl Run<'_> {
             let mut sources = pieces.chunk_by(|a, b| a.source == b.source);
             return sources.try_for_each(|pieces| self.load_source(pass, pieces, buffer, files, fetched));
         }
-        pieces.iter().try_for_each(|&piece| {
+        load.pieces.clone().zip(pieces).try_for_each(|(turn, &piece)| {
             let (placed, all) = (Placed::new(pass, piece), 0..pass.pieces.bytes(piece) as usize);
-            self.spills[pass.job].read(pass, piece, fetched, |stored| {
+            self.spills[pass.job].read(pass, turn, fetched, |stored| {
                 self.cores.with(|Core { decoder, gathered, .. }| {
                     placed.fill(pass, all, buffer, gathered, |out| super::spill::decode(decoder, stored, out))
                 })

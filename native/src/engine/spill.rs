@@ -12,12 +12,17 @@ use anyhow::{Context, Result};
 use zarrplan_core::dataset::DataType;
 use zarrplan_core::filter::{Decoder, Encoding};
 use zarrplan_core::schedule::{Emit, Pass, Piece};
-use zarrplan_core::size::ByteSize;
+use zarrplan_core::size::{ByteSize, MIB};
 
 use super::lock;
 use crate::encode::SPILL_CODEC;
 use crate::resources;
-use crate::storage::explain;
+use crate::storage::{explain, paging};
+
+/// Spill of more decoded bytes than this may not stay in the system's cache. It goes to the disk as it is written
+/// and is read ahead, so that the disk works while the threads do.
+const CACHED_BYTES: u64 = 2048 * MIB;
+const STEP_BYTES: u64 = 16 * MIB;
 
 pub(super) fn decode(decoder: &mut Decoder, stored: &[u8], out: &mut [u8]) -> Result<()> {
     let encoding = Encoding { filters: Vec::from_iter(SPILL_CODEC.filter()), ..Encoding::default() };
@@ -75,25 +80,40 @@ impl Spill {
         open.cells[reader.pieces.id(Piece { source: emit.lane, number: emit.chunk as u32 })] = (offset, encoded.len());
         open.end += encoded.len() as u64;
         drop(guard);
-        Ok(file.write_all_at(encoded, offset).map_err(failed)?)
+        file.write_all_at(encoded, offset).map_err(failed)?;
+        let steps = offset / STEP_BYTES..(offset + encoded.len() as u64) / STEP_BYTES;
+        for step in steps.filter(|_| reader.bytes > CACHED_BYTES) {
+            paging::write_out(&file, step * STEP_BYTES..(step + 1) * STEP_BYTES);
+        }
+        Ok(())
     }
 
-    /// Passes a cell's stored bytes to `use_it`. After the last cell, the file is gone.
+    /// Passes the stored bytes of the cell at `turn` in the reader's order to `use_it`. After the last cell, the file is gone.
     pub fn read(
         &self,
         reader: &Pass,
-        piece: Piece,
+        turn: usize,
         buffer: &mut Vec<u8>,
         use_it: impl FnOnce(&[u8]) -> Result<()>,
     ) -> Result<()> {
         let mut guard = lock(&self.0);
         let open = guard.as_mut().context("spill was read before it was written; this is a bug in zarrplan")?;
-        let (file, (offset, len)) = (Arc::clone(&open.file), open.cells[reader.pieces.id(piece)]);
+        let place = |turn: usize| reader.order.get(turn).map(|piece| open.cells[reader.pieces.id(*piece)]);
+        let (file, (offset, len)) = (Arc::clone(&open.file), place(turn).unwrap_or_default());
+        // As many cells as memory holds at once are what the next round of loads will want.
+        let later = place(turn + (reader.peak / reader.pieces.bytes(reader.order[0])) as usize + 1);
         open.unread -= 1;
         guard.take_if(|open| open.unread == 0);
         drop(guard);
+        let is_on_disk = reader.bytes > CACHED_BYTES;
+        if let Some((offset, len)) = later.filter(|_| is_on_disk) {
+            paging::read_soon(&file, offset..offset + len as u64);
+        }
         buffer.resize(buffer.len().max(len), 0);
         file.read_exact_at(&mut buffer[..len], offset).context("cannot read the spill file")?;
+        if is_on_disk {
+            paging::forget(&file, offset..offset + len as u64);
+        }
         use_it(&buffer[..len])
     }
 }

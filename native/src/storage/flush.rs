@@ -6,6 +6,7 @@ use std::io;
 use std::os::fd::AsRawFd;
 use std::sync::Mutex;
 
+use super::paging;
 use crate::engine::lock;
 
 /// Writes from this size on start their way to the disk at once. Smaller ones go faster in one batch at the flush.
@@ -32,7 +33,7 @@ pub(super) fn ahead(file: &File, bytes: u64) {
     if bytes < WRITEBACK_BYTES {
         return;
     }
-    start_writeback(file);
+    paging::write_out(file, 0..0);
     let mut undrained = lock(&UNDRAINED);
     undrained.bytes += bytes;
     if undrained.files.len() < KEPT_FILES {
@@ -45,16 +46,12 @@ pub(super) fn ahead(file: &File, bytes: u64) {
     }
 }
 
-/// Flushes the disk by way of the newest file, then lets go of the files' cached pages. The next writes use those
-/// pages again, which is faster than fresh ones and leaves the inputs, and everyone else's files, in the cache.
+/// Flushes the disk by way of the newest file, then lets go of the files' cached pages.
 fn drain(files: Vec<File>) {
     if let Some(Err(failure)) = files.last().map(File::sync_data) {
         lock(&UNDRAINED).failure = Some(failure);
     }
-    #[cfg(target_os = "linux")]
-    for file in &files {
-        _ = rustix::fs::fadvise(file, 0, None, rustix::fs::Advice::DontNeed);
-    }
+    files.iter().for_each(|file| paging::forget(file, 0..0));
     drop(files);
     lock(&UNDRAINED).is_draining = false;
 }
@@ -63,15 +60,6 @@ fn drain(files: Vec<File>) {
 pub(super) fn earlier_failure() -> io::Result<()> {
     lock(&UNDRAINED).failure.take().map_or(Ok(()), Err)
 }
-
-#[cfg(target_os = "linux")]
-fn start_writeback(file: &File) {
-    // SAFETY: the descriptor is open. This is only a hint, so its result does not matter.
-    unsafe { libc::sync_file_range(file.as_raw_fd(), 0, 0, libc::SYNC_FILE_RANGE_WRITE) };
-}
-
-#[cfg(not(target_os = "linux"))]
-fn start_writeback(_file: &File) {}
 
 #[cfg(target_os = "linux")]
 pub(super) fn sync_file_system(root: &File) -> io::Result<()> {

@@ -11,6 +11,7 @@ mod flush;
 mod local;
 mod location;
 mod matching;
+pub(crate) mod paging;
 mod remote;
 mod store;
 #[cfg(test)]
