@@ -55,6 +55,14 @@ def size_of(path: Path) -> int:
     return sum(file.stat().st_size for file in (path, *path.rglob("*")) if file.is_file())
 
 
+def remember(*files: Path) -> None:
+    """Brings files into the page cache."""
+    for path in files:
+        with path.open("rb") as file:
+            while file.read(MIB):
+                pass
+
+
 def remove(path: Path) -> None:
     if path.is_dir():
         shutil.rmtree(path)
@@ -74,11 +82,12 @@ class Command:
 
 @dataclass(frozen=True)
 class Measured:
-    """The median time and the highest peak of a command's runs, and what the last one printed."""
+    """The median times and the highest peak of a command's runs, and what the last one printed."""
 
     seconds: float
     peak_bytes: int
     stdout: str
+    cpu_seconds: float
 
     @property
     def time(self) -> Figure:
@@ -115,7 +124,12 @@ class Bench:
         count = min(self.repeats, repeats or self.repeats)
         rounds = [[self._run(command) for command in commands] for _ in range(count)]
         return [
-            Measured(statistics.median(r.seconds for r in runs), max(r.peak_bytes for r in runs), runs[-1].stdout)
+            Measured(
+                statistics.median(run.seconds for run in runs),
+                max(run.peak_bytes for run in runs),
+                runs[-1].stdout,
+                statistics.median(run.cpu_seconds for run in runs),
+            )
             for runs in zip(*rounds, strict=True)
         ]
 
@@ -131,8 +145,8 @@ class Bench:
         done = subprocess.run(launcher + args, capture_output=True, text=True, env={**os.environ, **command.env})
         if done.returncode:
             raise RuntimeError(f"exit {done.returncode} from {' '.join(args)[:400]}\n{done.stderr}")
-        seconds, peak = report.read_text().split()
-        return Measured(float(seconds), int(peak), done.stdout)
+        seconds, peak, cpu = report.read_text().split()
+        return Measured(float(seconds), int(peak), done.stdout, float(cpu))
 
     def markdown(self) -> str:
         return "\n".join(table.markdown() for table in self.tables if table.rows)

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable
+from typing import Any
 
 # Each command imports only what it needs, as that is much of its time.
 
@@ -35,7 +36,7 @@ def manifest(source: str, out: str) -> None:
 def verify(source: str, store: str) -> None:
     import xarray as xr
 
-    options = {"decode_cf": False, "create_default_indexes": False}
+    options: dict[str, Any] = {"decode_cf": False, "create_default_indexes": False}
     if not xr.open_dataset(source, **options).equals(xr.open_dataset(store, engine="zarr", **options)):
         sys.exit("they differ")
 

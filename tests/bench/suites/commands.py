@@ -9,9 +9,8 @@ from pathlib import Path
 import netCDF4
 
 from .. import shapes
-from ..frame import BINARY, Bench, Command, peer, remove
+from ..frame import BINARY, Bench, Command, peer, remember, remove
 from ..table import Figure
-from .shapes import remember
 
 READERS = {
     "maps": shapes.maps,
@@ -43,7 +42,8 @@ def run(bench: Bench) -> None:
             (measured,) = bench.compare(ours)
             cells[size.capitalize()] = Figure(1000 * measured.seconds, "ms")
             if theirs:
-                cells[f"{size.capitalize()}, speed-up"] = measured.speed_up(*bench.compare(theirs, repeats=1), 3)
+                (other,) = bench.compare(theirs, repeats=1)
+                cells[f"{size.capitalize()}, speed-up"] = measured.speed_up(other, at_least=3)
             for path in bench.scratch.iterdir():
                 remove(path)
         if cells:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from .. import inputs
 from ..converting import SAME_CODEC, check_values, convert
-from ..frame import BINARY, MIB, TOOLS, Bench, Command, peer, remove
+from ..frame import BINARY, MIB, TOOLS, Bench, Command, peer, remember, remove
 from ..table import Figure
 
 LIMIT = 128
@@ -33,12 +33,17 @@ def run(bench: Bench) -> None:
 
     if bench.wants(row := "Ten times the size"):
         files = inputs.cmip_century()
+        remember(*files, *inputs.cmip())
         large, small = bench.compare(
             limited(bench, files, out, LONG_SERIES), limited(bench, inputs.cmip(), other, SERIES), repeats=3
         )
         check_values(files, LONG_SERIES, out, every=10)
-        growth = Figure(large.seconds / len(files) / small.seconds, "x", at_most=1.5)
-        table.add(row, {"Time": large.time, "Peak": large.peak(LIMIT), "Time per byte against 807 MB": growth})
+        # Only the larger run's spill reaches the disk, so the target, which leaves the disk aside, is on CPU time.
+        growth = {
+            "CPU time per byte": Figure(large.cpu_seconds / len(files) / small.cpu_seconds, "x", at_most=1.5),
+            "Time per byte, with the disk": Figure(large.seconds / len(files) / small.seconds, "x"),
+        }
+        table.add(row, {"Time": large.time, "Peak": large.peak(LIMIT), **growth})
 
     if bench.wants(row := "20,000 files, `ulimit -n 256`"):
         files, chunks = inputs.many(20_000), "20000x6x6"

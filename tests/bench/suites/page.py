@@ -3,13 +3,16 @@
 import gzip
 import statistics
 import subprocess
+import time
 from pathlib import Path
 
 from playwright.sync_api import Browser
 
+from .. import shapes
 from ..browser import chromium, served
-from ..frame import BINARY, Bench
+from ..frame import BINARY, Bench, remember
 from ..table import Figure
+from .commands import READERS
 from .manifests import references
 
 KIB = 1024
@@ -58,7 +61,14 @@ def run(bench: Bench) -> None:
                 times = keystrokes(browser, site, dims)
                 median, slowest = Figure(statistics.median(times), "ms", at_most=16), Figure(max(times), "ms")
                 table.add(name, {"Median": median, f"Slowest of {len(times)}": slowest})
+        table = bench.table("From picking a file to its plan in the calculator")
+        for name, write in READERS.items():
+            if bench.wants(f"Picking {name}"):
+                files = {size.capitalize(): shapes.file_of(write, size) for size in shapes.SIZES}
+                table.add(name.capitalize(), {size: picking(browser, site, path) for size, path in files.items()})
         table = bench.table("Showing a manifest in the inspector")
+        if bench.wants("A thousand references"):
+            table.add("A thousand references", shown(*opening(browser, site, references(1000), 1000)))
         if bench.wants("A million references"):
             path = references(10**6)
             runs = [(*opening(browser, site, path, 10**6), json_parse(browser, path)) for _ in range(bench.repeats)]
@@ -96,6 +106,17 @@ def keystrokes(browser: Browser, site: str, dims: str) -> list[float]:
         page.goto(f"{site}#/plan?dims={dims}")
         page.get_by_text("Scratch disk").or_(page.locator(".needs .notice")).wait_for()
         return [page.evaluate(KEYSTROKE, f"{dims[:-2]}{digits}") for digits in range(50, 90)]
+
+
+def picking(browser: Browser, site: str, path: Path) -> Figure:
+    remember(path)
+    with browser.new_page() as page:
+        page.goto(site)
+        page.get_by_text("Scratch disk").wait_for()
+        before, start = page.get_by_label("Dimensions").input_value(), time.perf_counter()
+        page.get_by_label("Choose files").set_input_files(path)
+        page.wait_for_function("(before) => document.getElementById('dims').value !== before", arg=before)
+        return Figure(time.perf_counter() - start, "s")
 
 
 def opening(browser: Browser, site: str, path: Path, count: int) -> tuple[float, float]:

@@ -13,7 +13,7 @@ import numpy as np
 import zarr
 
 from .. import shapes
-from ..frame import BINARY, Bench, Command, peer, remove
+from ..frame import BINARY, Bench, Command, peer, remember, remove, size_of
 from ..table import Figure
 
 TINY_MILLISECONDS = 20
@@ -69,6 +69,7 @@ def measure(bench: Bench, case: Case, size: str) -> dict[str, Figure | str]:
     (zarrplan,) = bench.compare(Command([BINARY, "convert", source, ours, *flags], ours, prepare))
     others = bench.compare(*peers, repeats=1)
     check_values(source, json.loads(planned.stdout)["variables"], ours)
+    size_ratio = Figure(size_of(ours) / size_of(theirs), "x")
     remove(ours)
     remove(theirs)
 
@@ -79,7 +80,7 @@ def measure(bench: Bench, case: Case, size: str) -> dict[str, Figure | str]:
         return {name: Figure(1000 * zarrplan.seconds, "ms", at_most=limit), f"{name}, speed-up": speed_up}
     cells: dict[str, Figure | str] = {name: zarrplan.time, f"{name}, speed-up": speed_up}
     if size == "large":
-        cells |= {"On xarray": zarrplan.speed_up(others[0]), "Peak": zarrplan.peak()}
+        cells |= {"On xarray": zarrplan.speed_up(others[0]), "Size": size_ratio, "Peak": zarrplan.peak()}
     return cells
 
 
@@ -91,12 +92,6 @@ def forget(path: Path) -> None:
     with path.open("rb") as file:
         os.fdatasync(file)
         os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
-
-
-def remember(path: Path) -> None:
-    with path.open("rb") as file:
-        while file.read(1 << 20):
-            pass
 
 
 def check_values(source: Path, arrays: Sequence[str], store: Path) -> None:
