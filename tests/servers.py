@@ -1,12 +1,14 @@
 """Loopback servers for the tests and the benchmark: a real S3 server, a proxy that misbehaves, and a web server."""
 
-import asyncio
 import contextlib
+import fcntl
 import os
 import random
 import re
+import select
 import shutil
 import socket
+import socketserver
 import struct
 import subprocess
 import threading
@@ -96,78 +98,106 @@ class Proxy:
     @contextlib.contextmanager
     def running(self) -> Iterator[str]:
         """Gives the proxy's own address."""
-        stop = threading.Event()
+        proxy = self
 
-        async def serve(listener: socket.socket) -> None:
-            await asyncio.start_server(self._connection, sock=listener, limit=2**20, backlog=256)
-            await asyncio.to_thread(stop.wait)
+        class Handler(socketserver.BaseRequestHandler):
+            def handle(self) -> None:
+                proxy._connection(self.request)
 
-        with socket.create_server(("127.0.0.1", 0)) as listener:
-            thread = threading.Thread(target=asyncio.run, args=(serve(listener),))
-            thread.start()
+        class Server(socketserver.ThreadingTCPServer):
+            request_queue_size = 256
+            daemon_threads = True
+
+        with Server(("127.0.0.1", 0), Handler) as server:
+            threading.Thread(target=server.serve_forever, args=(0.01,)).start()
             try:
-                yield f"http://127.0.0.1:{listener.getsockname()[1]}"
+                yield f"http://127.0.0.1:{server.server_address[1]}"
             finally:
-                stop.set()
-                thread.join()
+                server.shutdown()
 
-    async def _connection(self, client: asyncio.StreamReader, to_client: asyncio.StreamWriter) -> None:
-        # Otherwise each small answer would wait 40 ms for the acknowledgement of its head.
-        to_client.get_extra_info("socket").setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        server, to_server = await asyncio.open_connection("127.0.0.1", urlsplit(self.upstream).port, limit=2**20)
-        try:
-            while await self._exchange(client, to_client, server, to_server):
+    def _connection(self, client: socket.socket) -> None:
+        with (
+            contextlib.suppress(ConnectionError, EOFError),
+            client,
+            socket.create_connection(("127.0.0.1", urlsplit(self.upstream).port)) as server,
+            contextlib.closing(Relay()) as relay,
+        ):
+            for end in (client, server):
+                # Otherwise each small body would wait 40 ms for the acknowledgement of its head.
+                end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            # A server that closes an idle connection closes it for the client too.
+            while server not in select.select([client, server], [], [])[0] and self._exchange(client, server, relay):
                 pass
-        except (asyncio.IncompleteReadError, asyncio.CancelledError, ConnectionError):
-            pass
-        finally:
-            to_server.close()
-            to_client.close()
 
-    async def _exchange(
-        self,
-        client: asyncio.StreamReader,
-        to_client: asyncio.StreamWriter,
-        server: asyncio.StreamReader,
-        to_server: asyncio.StreamWriter,
-    ) -> bool:
+    def _exchange(self, client: socket.socket, server: socket.socket, relay: "Relay") -> bool:
         """One request and its answer. Returns whether the connection lives on."""
-        head = await client.readuntil(b"\r\n\r\n")
+        head = read_until(client, b"\r\n\r\n")
         if b"expect: 100-continue" in head.lower():
-            to_client.write(b"HTTP/1.1 100 Continue\r\n\r\n")
-        body = await read_body(head, client)
+            client.sendall(b"HTTP/1.1 100 Continue\r\n\r\n")
         self.requests.append(head.partition(b"\r\n")[0].decode())
         fault = self.dice.choice(self.FAULTS) if self.dice.random() < self.faults else ""
         self.injected[fault] += 1
-        await asyncio.sleep(self.delay)
+        time.sleep(self.delay)
+        relay.message(head, client, None if fault in ("503", "reset") else server)
         if fault == "503":
-            to_client.write(b"HTTP/1.1 503 Slow Down\r\nContent-Length: 0\r\n\r\n")
+            client.sendall(b"HTTP/1.1 503 Slow Down\r\nContent-Length: 0\r\n\r\n")
             return True
         if fault != "reset":
-            to_server.write(head)
-            to_server.write(body)
-            while (answer := await server.readuntil(b"\r\n\r\n")).startswith(b"HTTP/1.1 100"):
+            while (answer := read_until(server, b"\r\n\r\n")).startswith(b"HTTP/1.1 100"):
                 pass
-            body = b"" if head.startswith(b"HEAD") else await read_body(answer, server)
             if fault != "lost answer":
-                to_client.write(answer)
-                to_client.write(body[: len(body) // 2] if fault else body)
-                await to_client.drain()
+                if head.startswith(b"HEAD"):
+                    client.sendall(answer)
+                else:
+                    relay.message(answer, server, client, is_cut=bool(fault))
                 return not fault and b"connection: close" not in answer.lower()
-        to_client.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+        client.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
         return False
 
 
-async def read_body(head: bytes, stream: asyncio.StreamReader) -> bytes:
-    """The body that follows `head`, as it was sent."""
-    if length := re.search(rb"(?im)^content-length: *(\d+)", head):
-        return await stream.readexactly(int(length[1]))
-    body, size = bytearray(), int(b"transfer-encoding: chunked" in head.lower())
-    while size:
-        line = await stream.readline()
-        size = int(line.partition(b";")[0], 16)
-        body += line + await stream.readexactly(size + 2)
-    return bytes(body)
+class Relay:
+    """Moves bodies between sockets inside the kernel, so that the proxy takes little time from what it serves."""
+
+    def __init__(self) -> None:
+        self.outlet, self.inlet = os.pipe()
+        with contextlib.suppress(PermissionError):
+            fcntl.fcntl(self.inlet, fcntl.F_SETPIPE_SZ, 2**20)
+        self.nowhere = os.open(os.devnull, os.O_WRONLY)
+
+    def close(self) -> None:
+        for descriptor in (self.outlet, self.inlet, self.nowhere):
+            os.close(descriptor)
+
+    def message(self, head: bytes, source: socket.socket, sink: socket.socket | None, is_cut: bool = False) -> None:
+        """Passes on `head` and the body that follows it in `source`, or only the start of the body."""
+        send = sink.sendall if sink else len
+        send(head)
+        if length := re.search(rb"(?im)^content-length: *(\d+)", head):
+            self._move(int(length[1]) // (1 + is_cut), source, sink)
+        size = int(b"transfer-encoding: chunked" in head.lower() and not is_cut)
+        while size:
+            send(line := read_until(source, b"\r\n"))
+            size = int(line.partition(b";")[0], 16)
+            self._move(size + 2, source, sink)
+
+    def _move(self, count: int, source: socket.socket, sink: socket.socket | None) -> None:
+        while count:
+            if not (held := os.splice(source.fileno(), self.inlet, count)):
+                raise EOFError
+            count -= held
+            while held:
+                held -= os.splice(self.outlet, sink.fileno() if sink else self.nowhere, held)
+
+
+def read_until(source: socket.socket, end: bytes) -> bytes:
+    """Reads up to and including `end`, and no further."""
+    text = b""
+    while not text.endswith(end):
+        if not (ahead := source.recv(4096, socket.MSG_PEEK)):
+            raise EOFError
+        before, found, _ = (text + ahead).partition(end)
+        text += source.recv(len(before + found) - len(text))
+    return text
 
 
 @contextlib.contextmanager

@@ -1,8 +1,10 @@
 """Buckets and web servers, against a real S3 server on loopback."""
 
 import base64
+import itertools
 import json
 import os
+import signal
 import subprocess
 import time
 import uuid
@@ -15,6 +17,7 @@ import pytest
 import xarray as xr
 
 from conftest import BINARY, contents, open_store, refused, write_netcdf, zarrplan, zarrplan_json
+from convert.stepping import let_finish, started
 from servers import CREDENTIALS, ISOLATED, KEY, SECRET, Proxy, free_port, s3_client, s3_server, web_server
 
 CHUNKING = ("--chunking", "time:5,lat:8,lon:-1")
@@ -118,6 +121,15 @@ def test_a_large_shard_goes_up_in_parts(bucket, tmp_path):
     bucket.run("verify", source, bucket.url("out.zarr"))
 
 
+@pytest.mark.parametrize("shards", ["none", "y:3000"])
+def test_uploads_stay_within_the_memory_limit(bucket, tmp_path, shards):
+    source = write_netcdf(tmp_path / "big.nc", {"v": ("y x", np.ones((12_000, 3000), "f4"))})
+    layout = ("--chunking", "y:500,x:3000", "--shards", shards, "--compression", "none")
+    with Proxy(bucket.endpoint, delay=0.2).running() as via:
+        done = bucket.run("convert", source, bucket.url("out.zarr"), *layout, "--memory=150MiB", "--json", via=via)
+    assert json.loads(done.stdout)["peak_memory_bytes"] <= 150 * 2**20
+
+
 def test_kerchunk_reads_a_manifest_of_a_bucket(bucket, expected, tmp_path):
     bucket.run("manifest", bucket.url("in"), tmp_path / "refs.json")
     assert SECRET not in (tmp_path / "refs.json").read_text()
@@ -186,6 +198,35 @@ def test_a_live_run_keeps_others_out_and_a_killed_one_does_not(bucket, expected)
     assert "zarr.json" not in bucket.contents("out.zarr")
     bucket.run(*args)
     assert bucket.contents("out.zarr") == expected
+
+
+def test_a_run_that_stalled_writes_nothing_into_the_store_of_its_successor(bucket, expected, monkeypatch):
+    for name, value in CREDENTIALS.items():
+        monkeypatch.setenv(name, value)
+    args, slow = ("convert", bucket.url("in"), bucket.url("out.zarr")), Proxy(bucket.endpoint, delay=0.05)
+    other = ("--chunking", "time:1,lat:4", "--requests", "1", "--threads", "1")
+    with slow.running() as via, started(*args, *other, "--endpoint", via) as first:
+        while not any("/t/c/" in line for line in slow.requests):
+            assert first.poll() is None
+            time.sleep(0.005)
+        # Both of its threads are then waiting for an answer, and neither is about to send.
+        slow.delay = 1.5
+        time.sleep(1)
+        first.send_signal(signal.SIGSTOP)
+        slow.delay = 0
+        bucket.run(*args, *CHUNKING)
+        code, message = let_finish(first)
+    assert (code, "lost its lock" in message) == (1, True), message
+    assert bucket.contents("out.zarr") == expected
+
+
+def test_a_new_store_takes_few_requests_beside_its_objects(bucket, archive, expected):
+    proxy = Proxy(bucket.endpoint)
+    with proxy.running() as via:
+        bucket.run("convert", archive, bucket.url("out.zarr"), *CHUNKING, via=via)
+    # The lock is renewed by the clock, and a request on a connection that was just closed is repeated.
+    others = [line for line, _ in itertools.groupby(proxy.requests) if "/lock" not in line]
+    assert len(others) <= len(expected) + 9, others
 
 
 def test_credentials_come_from_profiles(bucket, tmp_path):

@@ -11,7 +11,7 @@ import netCDF4
 import pytest
 
 from conftest import contents, refused, zarrplan, zarrplan_json
-from convert.samples import OUT, is_published
+from convert.samples import OUT, is_published, maps, noise
 from servers import web_server
 
 from . import slurm
@@ -105,6 +105,41 @@ def test_the_bodies_of_a_pbs_chain(archive, one_process, qsub, flags, count):
             assert done.returncode == 0, done.stderr
     assert contents(here / OUT) == expected
     assert not list(Path().rglob("ran"))
+
+
+def test_submit_and_its_chain_read_the_headers_once(archive, one_process, qsub):
+    with web_server(archive, query="sig=secret") as (address, seen):
+        Path("list.txt").write_text("".join(f"{address}/{path.name}?sig=secret\n" for path in archive.iterdir()))
+        zarrplan("submit", "@list.txt", OUT, *MAPS, "--scheduler=pbs", "--parts=1", "--jobs-dir=jobs", env=qsub)
+        assert not any(b"secret" in data for data in contents("jobs").values())
+        seen.clear()
+        assert [run_body(Path(f"jobs/{name}.sh").resolve()).returncode for name in ("prepare", "parts")] == [0, 0]
+    assert set(re.findall(r"(?i)range: bytes=(0-\d+)", "".join(seen))) == {"0-0"}, "a header was read again"
+    zarrplan("finish", OUT)
+    assert contents(OUT) == one_process(archive, *MAPS)
+
+
+@pytest.mark.parametrize("change", ["rewritten", "removed", "scan damaged"])
+def test_what_changes_while_a_chain_waits_is_scanned_again(archive, one_process, qsub, change):
+    zarrplan("submit", archive, OUT, *MAPS, "--scheduler=pbs", "--parts=1", "--jobs-dir=jobs", env=qsub)
+    if change == "rewritten":
+        (maps("other", noise(161, 70, 110, seed=1), 8) / "00003.nc").replace(archive / "00003.nc")
+    elif change == "removed":
+        (archive / "00007.nc").unlink()
+    else:
+        Path("jobs/scan").write_bytes(Path("jobs/scan").read_bytes().replace(b"lon", b"lan"))
+    for name in ("prepare", "parts", "finish"):
+        done = run_body(Path(f"jobs/{name}.sh").resolve())
+        assert done.returncode == 0, done.stderr
+    assert contents(OUT) == one_process(archive, *MAPS)
+
+
+def test_a_job_has_memory_for_the_codec_that_was_named(archive):
+    def asked(codec):
+        flags = ("--chunking=time:-1,lat:-1,lon:-1", "--compression", codec, "--threads=2", "--scheduler=pbs")
+        return zarrplan_json("submit", archive, OUT, *flags, "--parts=2", "--dry-run")["memory_bytes"]
+
+    assert asked("zstd:19") > asked("zstd:1") + 100 * 2**20
 
 
 def test_a_dry_run_prints_the_scripts_and_writes_nothing(archive):

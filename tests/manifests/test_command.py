@@ -5,7 +5,7 @@ import shutil
 import pytest
 import xarray as xr
 
-from conftest import contents, open_store, refused, zarrplan
+from conftest import contents, open_store, refused, zarrplan, zarrplan_json
 from servers import CREDENTIALS, s3_client, s3_server, web_server
 
 from .helpers import array, document, findings, from_sources, make, piece, refs, save, through_kerchunk
@@ -25,6 +25,12 @@ def test_a_manifest_is_extended_without_its_old_files(tmp_path, files, name):
     for file in hidden:
         file.rename(file.with_suffix(".nc"))
     assert document(new) == document(make(*files, out=tmp_path / "fresh.json"))
+
+
+def test_the_summary_for_programs(tmp_path, files):
+    report = zarrplan_json("manifest", *files, tmp_path / "refs.json", "--inline-threshold", 0)
+    pointers = [ref for ref in refs(tmp_path / "refs.json").values() if isinstance(ref, list)]
+    assert (report["references"], report["files"]) == (len(pointers), 3)
 
 
 def test_a_manifest_is_relocated(tmp_path, files):

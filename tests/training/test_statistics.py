@@ -1,5 +1,6 @@
 """However a training store comes to be, its statistics are those of one `convert`, to the byte."""
 
+import json
 import shutil
 import signal
 from concurrent.futures import ThreadPoolExecutor
@@ -9,7 +10,7 @@ import numpy as np
 import pytest
 
 from conftest import contents, refused, write_netcdf, zarrplan, zarrplan_json
-from convert.stepping import let_finish, paused_when
+from convert.stepping import let_finish, paused_when, pauses, started
 from servers import CREDENTIALS, s3_client, s3_server
 
 from .weather import TRAINING, archive, check, statistics_bytes, weather, write
@@ -103,6 +104,33 @@ def test_the_next_append_mends_the_statistics(mishap):
     zarrplan("append", files[2], "out.zarr")
     check("out.zarr", values)
     assert not list(ledger.glob("notices/*"))
+
+
+def test_no_step_shows_before_its_statistics():
+    files = archive(weather(6), 2)
+    wanted = statistics_bytes(whole())
+    zarrplan("convert", files[0], "out.zarr", *TRAINING)
+    with started("append", files[1], "out.zarr") as run:
+        for _ in pauses(run):
+            arrays = json.loads(Path("out.zarr/zarr.json").read_text())["consolidated_metadata"]["metadata"]
+            assert arrays["data"]["shape"][0] == 3 or wanted.items() <= statistics_bytes("out.zarr").items()
+    assert statistics_bytes("out.zarr") == wanted
+
+
+def test_statistics_that_are_ahead_of_a_killed_append_are_reported_and_cut_back():
+    values = weather(6)
+    files = archive(values, 2)
+    zarrplan("convert", files[0], "out.zarr", *TRAINING)
+    documents = {path: path.read_bytes() for path in Path("out.zarr").rglob("zarr.json")}
+    zarrplan("append", files[1], "out.zarr")
+    assert "statistics" not in zarrplan_json("status", "out.zarr")
+    for path, text in documents.items():
+        path.write_bytes(text)
+    assert zarrplan_json("status", "out.zarr")["statistics"] == "stale"
+    zarrplan("append", files[0], "out.zarr")
+    check("out.zarr", values[:3])
+    zarrplan("append", files[1], "out.zarr")
+    check("out.zarr", values)
 
 
 def test_regions_written_at_once():

@@ -15,6 +15,7 @@ use super::{Job, Target};
 use crate::cube::{CubeVariable, Segment};
 use crate::dataset::Dataset;
 use crate::grid::{self, Index, Layout, Region};
+use crate::grow::steps;
 use crate::read::Cells;
 use crate::size::MIB;
 
@@ -46,12 +47,7 @@ impl Share {
 
     /// Its objects, as sorted ranges of their C-order numbers.
     pub fn objects(&self, shape: &[u64], object: &[u64]) -> Vec<Range<u64>> {
-        let (counts, mut rows, mut ranges) = (grid::chunk_counts(shape, object), self.indices.clone(), Vec::new());
-        let len = rows.last_mut().map_or(1, |last| std::mem::replace(&mut last.end, last.start + 1) - last.start);
-        for first in grid::indices(&rows).map(|row| grid::ravel(&row, &counts)) {
-            grid::push_range(&mut ranges, first..first + len);
-        }
-        ranges
+        steps::objects(&[self.region(shape, object)], shape, object)
     }
 
     /// It as a target of the engine.

@@ -1,7 +1,6 @@
 //! `zarrplan append` and `zarrplan write-region`: their flags, and what they print.
 
 use std::cell::RefCell;
-use std::io::{self, Write};
 use std::sync::atomic::AtomicU64;
 use std::time::Instant;
 
@@ -10,6 +9,8 @@ use serde_json::json;
 use zarrplan_core::size::ByteSize;
 
 use super::ends::Ends;
+use super::manner::Manner;
+use super::plan_text::counted;
 use super::recipe_flags::{APPEND, RecipeFlags, SELECTION};
 use super::{Usage, progress};
 use crate::engine::Engine;
@@ -50,21 +51,15 @@ pub struct RegionArgs {
 }
 
 #[derive(clap::Args)]
+#[command(mut_arg("dry_run", |it| it.help("Show what would be written and rewritten, and write nothing")))]
 struct Shared {
     #[command(flatten)]
     ends: Ends,
     /// Round values to the store's type or packing where that is coarser than the inputs'
     #[arg(long)]
     round: bool,
-    /// Show what would be written and rewritten, and write nothing
-    #[arg(long)]
-    dry_run: bool,
-    /// Print the result as JSON
-    #[arg(long)]
-    json: bool,
-    /// Print no progress, notes or summary
-    #[arg(short, long)]
-    quiet: bool,
+    #[command(flatten)]
+    manner: Manner,
     #[command(flatten)]
     recipe: RecipeFlags<{ SELECTION | APPEND }>,
     #[command(flatten)]
@@ -82,7 +77,7 @@ pub fn write_region(args: RegionArgs) -> Result<()> {
 }
 
 fn run(args: &Shared, mode: Mode, recheck: bool) -> Result<()> {
-    let started = Instant::now();
+    let (started, manner) = (Instant::now(), args.manner);
     for flag in ["attrs", "unpack"] {
         let message = format!("--{flag} is settled when a store is made; give it to `convert` or `create-template`");
         ensure!(!args.recipe.is_given(flag), Usage(message));
@@ -104,36 +99,26 @@ fn run(args: &Shared, mode: Mode, recheck: bool) -> Result<()> {
         options: recipe.combine_options(),
         may_round: args.round || recipe.packing.is_enabled(),
         recheck,
-        dry_run: args.dry_run,
+        dry_run: manner.dry_run,
     };
-    let terminal = Terminal { quiet: args.quiet, notes: RefCell::default() };
+    let terminal = Terminal { manner, notes: RefCell::default() };
     let report = grow::run(Engine { storage: &storage, resources: &resources }, &task, &terminal)?;
     let seconds = started.elapsed().as_secs_f64();
-    if args.json {
-        let mut printed = json!(report);
-        (printed["notes"], printed["seconds"]) = (json!(terminal.notes), json!(seconds));
-        return Ok(writeln!(io::stdout(), "{printed:#}")?);
-    }
-    if args.quiet && !args.dry_run {
-        return Ok(());
-    }
+    let (mut printed, mut lines) = (json!(report), Vec::new());
+    (printed["notes"], printed["seconds"]) = (json!(terminal.notes), json!(seconds));
     for change in &report.stores {
-        writeln!(io::stdout(), "{}", summary(change, args.dry_run))?;
+        lines.push(summary(change, manner.dry_run));
         let (bytes, objects) = (ByteSize(change.bytes), counted(change.objects, "object"));
         match change.objects {
             0 => {}
-            _ if args.dry_run => writeln!(io::stdout(), "  {}", cost(change))?,
-            _ => writeln!(io::stdout(), "  {bytes} to {objects} in {seconds:.2} s")?,
+            _ if manner.dry_run => lines.push(format!("  {}", cost(change))),
+            _ => lines.push(format!("  {bytes} to {objects} in {seconds:.2} s")),
         }
     }
     if report.known_inputs > 0 {
-        writeln!(io::stdout(), "Not opened, as taken in before: {}", counted(report.known_inputs as u64, "input"))?;
+        lines.push(format!("Not opened, as taken in before: {}", counted(report.known_inputs as u64, "input")));
     }
-    Ok(())
-}
-
-pub(super) fn counted(count: u64, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+    Ok(manner.result(&printed, &lines)?)
 }
 
 fn summary(change: &Change, dry_run: bool) -> String {
@@ -163,24 +148,22 @@ fn cost(change: &Change) -> String {
 }
 
 struct Terminal {
-    quiet: bool,
+    manner: Manner,
     notes: RefCell<Vec<String>>,
 }
 
 impl Watch for Terminal {
     fn note(&self, note: &str) -> Result<()> {
         self.notes.borrow_mut().push(note.to_owned());
-        Ok(if self.quiet { Ok(()) } else { writeln!(io::stderr(), "note: {note}") }?)
+        Ok(self.manner.notes([note])?)
     }
 
     fn announce(&self, changes: &[Change]) -> Result<()> {
-        for change in changes.iter().filter(|change| change.objects > 0 && !self.quiet) {
-            writeln!(io::stderr(), "note: {} gets {}", change.store, cost(change))?;
-        }
-        Ok(())
+        let changed = changes.iter().filter(|change| change.objects > 0);
+        Ok(self.manner.notes(changed.map(|change| format!("{} gets {}", change.store, cost(change))))?)
     }
 
     fn progress(&self, total: u64, work: &dyn Fn(&AtomicU64) -> Result<()>) -> Result<()> {
-        progress::show(total, self.quiet, work)
+        progress::show(total, self.manner.quiet, work)
     }
 }

@@ -1,7 +1,6 @@
 //! `zarrplan convert`: its flags, and what it prints.
 
 use std::collections::HashSet;
-use std::io::{self, Write};
 use std::time::Instant;
 
 use anyhow::{Context, Result};
@@ -10,7 +9,8 @@ use zarrplan_core::cube::Cube;
 use zarrplan_core::size::ByteSize;
 
 use super::ends::Ends;
-use super::part::{Manner, PartFlags};
+use super::manner::{Manner, merge};
+use super::part::PartFlags;
 use super::progress;
 use super::recipe_flags::RecipeFlags;
 use crate::convert::frozen::Frozen;
@@ -37,24 +37,18 @@ const LISTED: usize = 8;
 
 #[derive(clap::Args)]
 #[command(override_usage = "zarrplan convert [OPTIONS] <INPUT>... <STORE>", after_help = EXAMPLES)]
+#[command(mut_arg("dry_run", |it| it.help("Show the layout, the passes and the memory and disk needed, and write nothing")))]
 pub struct Args {
     #[command(flatten)]
     ends: Ends,
     /// Replace an existing Zarr store, once the new one is complete
     #[arg(long)]
     overwrite: bool,
-    /// Show the layout, the passes and the memory and disk needed, and write nothing
-    #[arg(long)]
-    dry_run: bool,
     /// Afterwards, compare the store with the inputs as `zarrplan verify` does
     #[arg(long, conflicts_with = "dry_run")]
     verify: bool,
-    /// Print the result as JSON
-    #[arg(long)]
-    json: bool,
-    /// Print no progress, notes or summary
-    #[arg(short, long)]
-    quiet: bool,
+    #[command(flatten)]
+    manner: Manner,
     #[command(flatten)]
     recipe: RecipeFlags,
     #[command(flatten)]
@@ -66,7 +60,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<()> {
-    let started = Instant::now();
+    let (started, manner) = (Instant::now(), args.manner);
     let recipe = args.recipe.recipe()?;
     let (inputs, ends) = args.ends.split_all(args.overwrite, &recipe)?;
     let resources = Resources::detect(&args.resources)?.for_recipes(ends.iter().map(|(_, recipe)| recipe));
@@ -74,7 +68,6 @@ pub fn run(args: Args) -> Result<()> {
     let engine = Engine { storage: &storage, resources: &resources };
     if let Some(part) = args.part.part {
         let (inputs, request) = args.ends.split_one(args.overwrite, &recipe, "--part")?;
-        let manner = Manner { dry_run: args.dry_run, json: args.json, quiet: args.quiet };
         return args.part.run(part, engine, (inputs, &request), &recipe, manner);
     }
     let (requests, recipes): (Vec<_>, Vec<_>) = ends.into_iter().unzip();
@@ -82,14 +75,12 @@ pub fn run(args: Args) -> Result<()> {
     let stores: Vec<String> = outputs.iter().map(|output| output.place.root().to_owned()).collect();
     let mut cube = inputs::load_cube(inputs, &recipe.combine_options(), &storage, &resources)?;
     cube.notes.splice(..0, resources.notes.iter().cloned());
-    let mut joint = Joint::plan(engine, cube, &recipes, &outputs, args.dry_run)?;
+    let mut joint = Joint::plan(engine, cube, &recipes, &outputs, manner.dry_run)?;
     let mut said = HashSet::new();
-    for note in joint.conversions.iter().flat_map(|it| &it.cube.notes).filter(|it| !args.quiet && said.insert(*it)) {
-        writeln!(io::stderr(), "note: {note}")?;
-    }
+    manner.notes(joint.conversions.iter().flat_map(|it| &it.cube.notes).filter(|it| said.insert(*it)))?;
     let moved: u64 = joint.schedule.passes.iter().map(|pass| pass.bytes).sum();
     let totals =
-        if args.dry_run { Vec::new() } else { progress::show(moved, args.quiet, |it| joint.run(outputs, it))? };
+        if manner.dry_run { Vec::new() } else { progress::show(moved, manner.quiet, |it| joint.run(outputs, it))? };
     let (seconds, mut reports, mut lines) = (started.elapsed().as_secs_f64(), Vec::new(), Vec::new());
     for (at, (conversion, store)) in joint.conversions.iter().zip(&stores).enumerate() {
         let done = totals.get(at).map(|totals| (*totals, seconds));
@@ -97,7 +88,7 @@ pub fn run(args: Args) -> Result<()> {
         reports.push(report);
         lines.extend(own);
     }
-    if args.dry_run {
+    if manner.dry_run {
         lines.push(match ByteSize(joint.schedule.spill_bytes) {
             ByteSize(0) => "1 pass, with no spill".to_owned(),
             spill => format!("2 passes, with up to {spill} of spill in {}", resources.temp_dir.display()),
@@ -111,14 +102,8 @@ pub fn run(args: Args) -> Result<()> {
         merge(report, json!({"verify": verified.last()}));
     }
     let report = if recipe.outputs.is_some() { json!({"outputs": reports}) } else { reports.remove(0) };
-    let printed = if args.json {
-        writeln!(io::stdout(), "{report:#}")
-    } else if !args.quiet || args.dry_run {
-        writeln!(io::stdout(), "{}", lines.join("\n"))
-    } else {
-        Ok(())
-    };
-    let conclude = |it: &verify::Report| super::verify::conclude(it, Ok(()), !(args.json || args.quiet && it.ok));
+    let printed = manner.result(&report, &lines);
+    let conclude = |it: &verify::Report| super::verify::conclude(it, Ok(()), !(manner.json || manner.quiet && it.ok));
     // A difference outranks a failure to print.
     verified.sort_by_key(|it| it.ok);
     Vec::from_iter(verified.iter().map(conclude)).into_iter().collect::<Result<()>>()?;
@@ -163,12 +148,6 @@ fn summary(
         totals.objects
     ));
     (report, lines)
-}
-
-pub(super) fn merge(report: &mut Value, more: Value) {
-    if let (Value::Object(report), Value::Object(more)) = (report, more) {
-        report.extend(more);
-    }
 }
 
 /// Each array and how it is stored, for programs.

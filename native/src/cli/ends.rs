@@ -50,9 +50,7 @@ impl Ends {
             (Some(output), _) => (output, &self.paths[..]),
             (None, Some((output, inputs))) if !inputs.is_empty() => (output, inputs),
             _ => {
-                return Err(
-                    Usage("the output is missing; name it after the inputs, as in `in.nc out.zarr`".into()).into()
-                );
+                return Err(Usage("the output is missing; name it after the inputs, or with -o".into()).into());
             }
         };
         ensure!(!location.is_empty(), Usage("the output's name is empty; is a shell variable unset?".into()));

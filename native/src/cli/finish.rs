@@ -1,10 +1,9 @@
 //! `zarrplan finish`.
 
-use std::io::{self, Write};
-
 use anyhow::Result;
 use serde_json::json;
 
+use super::manner::Manner;
 use crate::cluster;
 use crate::engine::Engine;
 use crate::resources::{ResourceFlags, Resources};
@@ -28,17 +27,8 @@ pub fn run(args: Args) -> Result<()> {
     let (storage, resources) = (Storage::new(&args.storage), Resources::detect(&ResourceFlags::default())?);
     let notes = cluster::finish(Engine { storage: &storage, resources: &resources }, &args.store)?;
     let (store, is_new, notes) = (storage::redact(&args.store), notes.is_some(), notes.unwrap_or_default());
-    for note in notes.iter().filter(|_| !args.quiet) {
-        writeln!(io::stderr(), "note: {note}")?;
-    }
-    if args.json {
-        writeln!(
-            io::stdout(),
-            "{:#}",
-            json!({"store": store, "state": "complete", "published": is_new, "notes": notes})
-        )?;
-    } else if !args.quiet {
-        writeln!(io::stdout(), "{store} is complete{}", if is_new { "" } else { " already" })?;
-    }
-    Ok(())
+    let manner = Manner { dry_run: false, json: args.json, quiet: args.quiet };
+    manner.notes(&notes)?;
+    let report = json!({"store": store, "state": "complete", "published": is_new, "notes": notes});
+    Ok(manner.result(&report, &[format!("{store} is complete{}", if is_new { "" } else { " already" })])?)
 }

@@ -1,9 +1,9 @@
 //! `zarrplan manifest`.
 
 use std::collections::HashMap;
-use std::io::{self, Write};
 
 use anyhow::{Result, bail, ensure};
+use serde_json::{Value, json};
 use zarrplan_core::combine;
 use zarrplan_core::cube::Cube;
 use zarrplan_core::dataset::{Format, SourceFile};
@@ -11,6 +11,8 @@ use zarrplan_core::manifest::{Manifest, Options};
 use zarrplan_core::size::ByteSize;
 
 use super::Usage;
+use super::ends::Ends;
+use super::manner::Manner;
 use super::plan_text::counted;
 use super::recipe_flags::{RecipeFlags, SELECTION};
 use crate::inputs::{self, Reader};
@@ -26,13 +28,14 @@ use crate::storage::{self, Storage, StorageFlags};
   zarrplan manifest era5.json 2025-01.nc -o extended.parq
   zarrplan manifest era5.json public.json.gz --url-prefix /data/era5=s3://bucket/era5"
 )]
+#[command(
+    mut_arg("paths", |it| it.help("NetCDF or HDF5 files, folders, quoted globs, @list.txt, URLs or manifests; then OUT, unless -o gives it")),
+    mut_arg("output", |it| it.help("The manifest to write. Its name ends in .json, .json.gz or .parq")),
+    mut_arg("dry_run", |it| it.help("Make the manifest and report on it, but do not write it"))
+)]
 pub struct Args {
-    /// NetCDF or HDF5 files, folders, quoted globs, @list.txt, URLs or manifests; then OUT, unless -o gives it
-    #[arg(required = true, value_name = "INPUT")]
-    paths: Vec<String>,
-    /// The manifest to write. Its name ends in .json, .json.gz or .parq
-    #[arg(short, long, value_name = "OUT")]
-    output: Option<String>,
+    #[command(flatten)]
+    ends: Ends,
     /// Copy chunks of fewer bytes than this into the manifest
     #[arg(long, value_name = "BYTES", default_value_t = Options::INLINE_THRESHOLD, value_parser = bytes)]
     inline_threshold: u64,
@@ -42,12 +45,8 @@ pub struct Args {
     /// Replace an existing manifest
     #[arg(long)]
     overwrite: bool,
-    /// Make the manifest and report on it, but do not write it
-    #[arg(long)]
-    dry_run: bool,
-    /// Print nothing but errors
-    #[arg(long, short)]
-    quiet: bool,
+    #[command(flatten)]
+    manner: Manner,
     #[command(flatten)]
     recipe: RecipeFlags<SELECTION>,
     #[command(flatten)]
@@ -69,48 +68,48 @@ fn prefix(text: &str) -> Result<(String, String), &'static str> {
     split.map(|(old, new)| (old.into(), new.into())).ok_or("write OLD=NEW, such as /data/era5=s3://bucket/era5")
 }
 
-pub fn run(mut args: Args) -> Result<()> {
+pub fn run(args: Args) -> Result<()> {
     let options = args.recipe.recipe()?.combine_options();
     ensure!(!options.unpack, Usage("a manifest points to data as it is stored, so --unpack needs `convert`".into()));
-    let is_named = args.output.is_some();
-    let output = args.output.take().or_else(|| args.paths.pop()).filter(|_| !args.paths.is_empty());
-    let output =
-        output.ok_or_else(|| Usage("name the inputs and then the manifest, such as era5/ era5.json".into()))?;
+    let ((paths, request), manner) = (args.ends.split(args.overwrite)?, args.manner);
     let (storage, resources) = (Storage::new(&args.storage), args.resources.detect()?);
     let prefixes = Prefixes::new(&args.url_prefix)?;
-    let output = ManifestOutput::new(&output, &storage, args.overwrite)?;
+    let output = ManifestOutput::new(&request.location, &storage, request.overwrite)?;
 
     let mut notes = Vec::new();
-    let locations = inputs::expand(&args.paths, &storage, &mut notes)?;
+    let locations = inputs::expand(paths, &storage, &mut notes)?;
     let datasets = inputs::scan(&locations, &storage, &resources)?;
-    output.refuse_inputs(&datasets, is_named)?;
+    output.refuse_inputs(&datasets, request.explicit)?;
     let reader = Reader::new(&storage, inputs::concurrency(&locations, &resources));
     let cube = combine::combine(datasets, &options, &reader)?;
     let relocated = prefixes.relocate(&cube, &storage, &mut notes)?;
     let options = Options { inline_threshold: args.inline_threshold, relocate: &|file| relocated[file].clone() };
     let manifest = Manifest::from_cube(output.location(), &cube, options, &reader)?;
 
-    if !args.quiet {
-        notes.iter().chain(&cube.notes).try_for_each(|note| writeln!(io::stderr(), "note: {note}"))?;
-    }
-    if !args.dry_run {
+    notes.extend(cube.notes.iter().cloned());
+    manner.notes(&notes)?;
+    if !manner.dry_run {
         output.write(&manifest)?;
     }
-    if !args.quiet {
-        writeln!(io::stdout(), "{} {}", if args.dry_run { "Would write" } else { "Wrote" }, summary(&manifest))?;
-    }
-    Ok(())
+    let (mut report, text) = summary(&manifest);
+    report["notes"] = json!(notes);
+    Ok(manner.result(&report, &[format!("{} {text}", if manner.dry_run { "Would write" } else { "Wrote" })])?)
 }
 
-fn summary(manifest: &Manifest) -> String {
-    let inlined = manifest.inlined();
-    format!(
-        "{}: {}, {} into {}, {} inlined",
-        manifest.name,
-        counted(manifest.arrays.len() as u64, "variable"),
-        counted(manifest.references() - inlined, "reference"),
-        counted(manifest.files.len() as u64, "file"),
+/// A manifest for programs and for people.
+fn summary(manifest: &Manifest) -> (Value, String) {
+    let (variables, files, inlined) = (manifest.arrays.len() as u64, manifest.files.len() as u64, manifest.inlined());
+    let (name, references) = (&manifest.name, manifest.references() - inlined);
+    let text = format!(
+        "{name}: {}, {} into {}, {} inlined",
+        counted(variables, "variable"),
+        counted(references, "reference"),
+        counted(files, "file"),
         counted(inlined, "chunk"),
+    );
+    (
+        json!({"manifest": name, "variables": variables, "references": references, "files": files, "inlined": inlined}),
+        text,
     )
 }
 

@@ -11,6 +11,7 @@ mod inspect;
 mod inspect_manifest;
 mod inspect_text;
 mod manifest;
+mod manner;
 mod part;
 mod plan;
 mod plan_text;

@@ -1,16 +1,17 @@
 //! `zarrplan convert --part`: its flags, and what it prints.
 
-use std::io::{self, Write};
+use std::path::PathBuf;
 use std::time::Instant;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 use zarrplan_core::recipe::Recipe;
 use zarrplan_core::size::ByteSize;
 
-use super::convert::{describe, list_arrays, merge};
-use super::progress;
-use crate::cluster::{Done, Forecast, Order, Part, SharedPlan, Worker};
+use super::convert::{describe, list_arrays};
+use super::manner::{Manner, merge};
+use super::{Usage, progress};
+use crate::cluster::{Done, Forecast, Order, Part, Scan, SharedPlan, Worker};
 use crate::engine::Engine;
 use crate::output::{Output, Request};
 use crate::{resources, storage};
@@ -28,6 +29,9 @@ pub struct PartFlags {
     /// Space that all parts share, for a transposition's two stages [default: inside the unfinished store]
     #[arg(long, value_name = "DIR", requires = "part", value_parser = clap::builder::NonEmptyStringValueParser::new())]
     scratch: Option<String>,
+    /// With --only plan, the headers as `submit` read them. They are read again if an input has changed
+    #[arg(long, value_name = "FILE", requires = "only")]
+    scan: Option<PathBuf>,
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -38,14 +42,6 @@ enum Step {
     Spill,
 }
 
-/// How a command was asked to report.
-#[derive(Clone, Copy)]
-pub struct Manner {
-    pub dry_run: bool,
-    pub json: bool,
-    pub quiet: bool,
-}
-
 impl PartFlags {
     pub fn run(
         &self,
@@ -53,28 +49,27 @@ impl PartFlags {
         engine: Engine<'_>,
         (inputs, request): (&[String], &Request),
         recipe: &Recipe,
-        Manner { dry_run, json, quiet }: Manner,
+        manner: Manner,
     ) -> Result<()> {
+        let is_planning = self.only == Some(Step::Plan);
+        ensure!(is_planning || self.scan.is_none(), Usage("--scan goes only with --only plan".into()));
+        let Manner { dry_run, quiet, .. } = manner;
         let order =
             Order { engine, inputs, recipe, request, count: part.count, scratch: self.scratch.as_deref(), quiet };
         let store = storage::redact(&request.location);
-        engine.resources.notes.iter().try_for_each(|note| order.note(note))?;
+        manner.notes(&engine.resources.notes)?;
         let (mut report, lines) = if dry_run {
-            let forecast = Forecast::new(order, &Output::check(engine.storage, request)?, true)?;
-            forecast.conversion.cube.notes.iter().try_for_each(|note| order.note(note))?;
+            let output = Output::check(engine.storage, request)?;
+            let forecast = Forecast::new(order, Scan::new(order, None)?, &output, true)?;
+            manner.notes(&forecast.conversion.cube.notes)?;
             summary(&forecast, format!("Would write {store}"))
-        } else if self.only == Some(Step::Plan) {
-            summary(&SharedPlan::prepare(order)?, format!("Planned {store}"))
+        } else if is_planning {
+            summary(&SharedPlan::prepare(order, self.scan.as_deref())?, format!("Planned {store}"))
         } else {
             self.work(order, part, &store)?
         };
         merge(&mut report, json!({"store": store, "parts": part.count}));
-        if json {
-            writeln!(io::stdout(), "{report:#}")?;
-        } else if !quiet || dry_run {
-            writeln!(io::stdout(), "{}", lines.join("\n"))?;
-        }
-        Ok(())
+        Ok(manner.result(&report, &lines)?)
     }
 
     fn work(&self, order: Order<'_>, part: Part, store: &str) -> Result<(Value, Vec<String>)> {

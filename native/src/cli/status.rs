@@ -7,9 +7,10 @@ use serde_json::{Value, json};
 
 use crate::cluster::{SharedPlan, Standing, numbers};
 use crate::convert::frozen::Frozen;
+use crate::grow::statistics;
+use crate::output;
 use crate::output::guard::{self, Holds};
 use crate::output::journal::Journal;
-use crate::output::{self};
 use crate::storage::{Storage, StorageFlags};
 
 #[derive(clap::Args)]
@@ -29,7 +30,7 @@ pub fn run(args: Args) -> Result<()> {
     let (name, holds) = (place.root(), guard::look(&place)?);
     let work = output::work_of(&storage, &args.store)?;
     let is_replaced = work.root() != name;
-    let (report, text) = match (Frozen::read(&work)?.filter(|_| is_replaced || holds != Holds::Store), &holds) {
+    let (mut report, mut text) = match (Frozen::read(&work)?.filter(|_| is_replaced || holds != Holds::Store), &holds) {
         (Some(frozen), _) => {
             let journal = Journal::new(&frozen.fingerprint, frozen.arrays.len()).with_stored(&work)?;
             let counts: Vec<_> =
@@ -57,6 +58,10 @@ pub fn run(args: Args) -> Result<()> {
         }
         (None, Holds::Nothing | Holds::Other(_)) => bail!("{name} is no Zarr store, finished or not; check the path"),
     };
+    if holds == Holds::Store && statistics::are_stale(&storage, &args.store)? {
+        report["statistics"] = json!("stale");
+        text += "\nIts statistics are not those of its steps. Unless a run is changing it, repeat the one that was stopped.";
+    }
     Ok(if args.json { writeln!(io::stdout(), "{report:#}") } else { writeln!(io::stdout(), "{text}") }?)
 }
 

@@ -10,11 +10,11 @@ use serde_json::json;
 use zarrplan_core::recipe::{Cluster, Scheduler, shell_quote};
 use zarrplan_core::size::ByteSize;
 
-use super::convert::merge;
 use super::ends::Ends;
+use super::manner::{Manner, merge};
 use super::recipe_flags::RecipeFlags;
 use super::{Usage, part};
-use crate::cluster::{self, Forecast, MOST_PARTS, Order, Site, Step};
+use crate::cluster::{self, Forecast, MOST_PARTS, Order, Scan, Site, Step};
 use crate::engine::Engine;
 use crate::output::Output;
 use crate::resources::ResourceFlags;
@@ -30,6 +30,7 @@ that its schedule needs. If a chain fails, submit it again: finished work is kep
 
 #[derive(clap::Args)]
 #[command(override_usage = "zarrplan submit [OPTIONS] --parts <N> <INPUT>... <STORE>", after_help = EXAMPLES)]
+#[command(mut_arg("dry_run", |it| it.help("Print the scripts, and write and submit nothing")))]
 pub struct Args {
     #[command(flatten)]
     ends: Ends,
@@ -57,12 +58,8 @@ pub struct Args {
     /// Replace an existing Zarr store, once the new one is complete
     #[arg(long)]
     overwrite: bool,
-    /// Print the scripts, and write and submit nothing
-    #[arg(long)]
-    dry_run: bool,
-    /// Print the result as JSON
-    #[arg(long)]
-    json: bool,
+    #[command(flatten)]
+    manner: Manner,
     #[command(flatten)]
     recipe: RecipeFlags,
     #[command(flatten)]
@@ -72,7 +69,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<()> {
-    let recipe = args.recipe.recipe()?;
+    let (recipe, manner) = (args.recipe.recipe()?, args.manner);
     let (inputs, request) = args.ends.split_one(args.overwrite, &recipe, "submit")?;
     let flags = Cluster {
         scheduler: args.scheduler,
@@ -82,50 +79,54 @@ pub fn run(args: Args) -> Result<()> {
         ..Cluster::default()
     };
     let site = Site::new(flags.or(recipe.cluster.clone())).map_err(|error| Usage(error.to_string()))?;
-    let (storage, resources) = (Storage::new(&args.storage), cluster::part_resources(&args.resources)?);
+    let (storage, resources) =
+        (Storage::new(&args.storage), cluster::part_resources(&args.resources)?.for_recipes([&recipe]));
     let (engine, scratch) = (Engine { storage: &storage, resources: &resources }, args.scratch.as_deref());
-    let order = Order { engine, inputs, recipe: &recipe, request: &request, count: args.parts, scratch, quiet: false };
+    let order =
+        Order { engine, inputs, recipe: &recipe, request: &request, count: args.parts, scratch, quiet: manner.quiet };
 
     let output = Output::check(&storage, &request)?;
-    let (forecast, store) = (Forecast::new(order, &output, true)?, output.place.root());
-    forecast.conversion.cube.notes.iter().try_for_each(|note| order.note(note))?;
-    let steps = cluster::chain(order, &forecast, &args.resources, &args.storage)?;
-    let here = env::current_dir()?;
-    let here = here.to_str().context("the name of this folder is not UTF-8; submit from another")?;
-    let scripts: Vec<String> = steps.iter().map(|step| site.script(step, here)).collect();
+    let scan = Scan::new(order, None)?;
+    let kept = if manner.dry_run { None } else { scan.to_keep(order)? };
+    let (forecast, store) = (Forecast::new(order, scan, &output, true)?, output.place.root());
+    manner.notes(&forecast.conversion.cube.notes)?;
+    let mut steps = cluster::chain(order, &forecast, &args.resources, &args.storage)?;
+    let here = cluster::path_text(&env::current_dir()?)?;
 
-    let verb = if args.dry_run { "Would submit" } else { "Submitted" };
+    let folder = (!manner.dry_run).then(|| make_folder(args.jobs_dir.as_deref())).transpose()?;
+    if let Some((path, kept)) = folder.as_ref().map(|folder| folder.join("scan")).zip(kept) {
+        write(&path, kept)?;
+        steps[0].arguments.insert(0, format!("--scan={}", cluster::path_text(&path)?));
+    }
+    let scripts: Vec<String> = steps.iter().map(|step| site.script(step, &here)).collect();
+    let ids = folder.as_ref().map_or(Ok(Vec::new()), |folder| submit(&site, folder, &steps, &scripts))?;
+
+    let verb = if manner.dry_run { "Would submit" } else { "Submitted" };
     let (mut report, mut lines) = part::summary(&forecast, format!("{verb} {store}"));
-    let (folder, ids) = if args.dry_run {
-        (None, Vec::new())
-    } else {
-        let folder = make_folder(args.jobs_dir.as_deref())?;
-        let ids = submit(&site, &folder, &steps, &scripts)?;
-        (Some(folder), ids)
+    let job = |(at, step): (usize, &Step)| {
+        json!({"name": step.name, "id": ids.get(at), "tasks": step.parts.unwrap_or(1), "threads": step.threads,
+               "memory_bytes": step.memory, "time": site.time(step), "script": scripts[at]})
     };
-    if args.json {
-        let job = |(at, step): (usize, &Step)| {
-            json!({"name": step.name, "id": ids.get(at), "tasks": step.parts.unwrap_or(1), "threads": step.threads,
-                   "memory_bytes": step.memory, "time": site.time(step), "script": scripts[at]})
-        };
-        let (jobs, folder) =
-            (Vec::from_iter(steps.iter().enumerate().map(job)), folder.map(|it| it.display().to_string()));
-        merge(&mut report, json!({"store": store, "parts": args.parts, "jobs_dir": folder, "jobs": jobs}));
-        writeln!(io::stdout(), "{report:#}")?;
-    } else if let Some(folder) = folder {
+    let (jobs, folder) = (Vec::from_iter(steps.iter().enumerate().map(job)), folder.map(|it| it.display().to_string()));
+    merge(&mut report, json!({"store": store, "parts": args.parts, "jobs_dir": folder, "jobs": jobs}));
+    if let Some(folder) = folder {
         lines.extend(steps.iter().zip(&ids).map(|(step, id)| {
             let (tasks, memory) = (step.parts.unwrap_or(1), ByteSize(step.memory));
             format!("  {:8} job {id}: {tasks} × {} threads, {memory}, {}", step.name, step.threads, site.time(step))
         }));
-        lines.push(format!("Scripts and logs: {}\nProgress: zarrplan status {}", folder.display(), shell_quote(store)));
-        writeln!(io::stdout(), "{}", lines.join("\n"))?;
+        lines.push(format!("Scripts and logs: {folder}\nProgress: zarrplan status {}", shell_quote(store)));
     } else {
-        writeln!(io::stderr(), "{}", lines.join("\n"))?;
-        for (step, script) in steps.iter().zip(&scripts) {
-            writeln!(io::stdout(), "# ==> {}.sh <==\n{script}", step.name)?;
+        if !manner.json && !manner.quiet {
+            writeln!(io::stderr(), "{}", lines.join("\n"))?;
         }
+        lines =
+            steps.iter().zip(&scripts).map(|(step, script)| format!("# ==> {}.sh <==\n{script}", step.name)).collect();
     }
-    Ok(())
+    Ok(manner.result(&report, &lines)?)
+}
+
+fn write(path: &Path, bytes: impl AsRef<[u8]>) -> io::Result<()> {
+    fs::write(path, bytes).map_err(|cause| storage::explain("write", path.display(), cause))
 }
 
 fn make_folder(named: Option<&Path>) -> Result<PathBuf> {
@@ -139,9 +140,7 @@ fn make_folder(named: Option<&Path>) -> Result<PathBuf> {
 /// Writes every script before it submits the first, and gives the jobs' ids.
 fn submit(site: &Site, folder: &Path, steps: &[Step], scripts: &[String]) -> Result<Vec<String>> {
     let names: Vec<String> = steps.iter().map(|step| format!("{}.sh", step.name)).collect();
-    for (path, script) in names.iter().map(|name| folder.join(name)).zip(scripts) {
-        fs::write(&path, script).map_err(|cause| storage::explain("write", path.display(), cause))?;
-    }
+    names.iter().zip(scripts).try_for_each(|(name, script)| write(&folder.join(name), script))?;
     let mut ids = Vec::new();
     for name in &names {
         let id = site.submit(folder, name, &ids).with_context(|| match &ids[..] {

@@ -1,16 +1,15 @@
 //! `zarrplan create-template`, and what `zarrplan status` says of a template.
 
-use std::io::{self, Write};
-
 use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 use zarrplan_core::grow::{Frequency, Template};
 use zarrplan_core::size::ByteSize;
 
 use super::Usage;
-use super::append::counted;
 use super::convert::{describe_arrays, list_arrays};
 use super::ends::Ends;
+use super::manner::Manner;
+use super::plan_text::counted;
 use super::recipe_flags::{ENCODING, LAYOUT, RecipeFlags, SELECTION, TEMPLATE};
 use crate::engine::Engine;
 use crate::grow::template::Blank;
@@ -34,21 +33,15 @@ const LISTED: usize = 20;
     override_usage = "zarrplan create-template [OPTIONS] <INPUT>... <STORE> --global-start <TIME> --global-end <TIME>",
     after_help = EXAMPLES
 )]
+#[command(mut_arg("dry_run", |it| it.help("Show the steps and the layout, and write nothing")))]
 pub struct Args {
     #[command(flatten)]
     ends: Ends,
     /// Replace an existing Zarr store
     #[arg(long)]
     overwrite: bool,
-    /// Show the steps and the layout, and write nothing
-    #[arg(long)]
-    dry_run: bool,
-    /// Print the result as JSON
-    #[arg(long)]
-    json: bool,
-    /// Print no notes or summary
-    #[arg(short, long)]
-    quiet: bool,
+    #[command(flatten)]
+    manner: Manner,
     #[command(flatten)]
     recipe: RecipeFlags<{ SELECTION | LAYOUT | ENCODING | TEMPLATE }>,
     #[command(flatten)]
@@ -58,7 +51,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<()> {
-    let recipe = args.recipe.recipe()?;
+    let (recipe, manner) = (args.recipe.recipe()?, args.manner);
     let (inputs, request) = args.ends.split_one(args.overwrite, &recipe, "create-template")?;
     ensure!(
         recipe.time.global_start.is_some() && recipe.time.global_end.is_some(),
@@ -73,33 +66,23 @@ pub fn run(args: Args) -> Result<()> {
         .map_err(|it| Usage(format!("--freq: {it}")))?;
     let (resources, storage) = (Resources::detect(&args.resources)?, Storage::new(&args.storage));
     let (engine, output) = (Engine { storage: &storage, resources: &resources }, Output::check(&storage, &request)?);
-    let blank = Blank::plan(engine, inputs, &recipe, &output, args.dry_run)?;
+    let blank = Blank::plan(engine, inputs, &recipe, &output, manner.dry_run)?;
     let (store, notes) = (output.place.root().to_owned(), [&resources.notes[..], &blank.cube.notes].concat());
-    for note in notes.iter().filter(|_| !args.quiet) {
-        writeln!(io::stderr(), "note: {note}")?;
-    }
-    if !args.dry_run {
+    manner.notes(&notes)?;
+    if !manner.dry_run {
         blank.create(engine, output)?;
     }
     let Blank { cube, frozen, template: Template { dim, steps, frequency, ends: [first, last] }, .. } = &blank;
     let bytes = ByteSize(cube.variables.iter().map(|it| it.bytes()).fold(0, u64::saturating_add));
-    if args.json {
-        let report = json!({
-            "store": store, "dim": dim, "steps": steps, "freq": frequency.to_string(), "first": first, "last": last,
-            "bytes": bytes.0, "variables": describe_arrays(cube, frozen), "notes": notes,
-        });
-        writeln!(io::stdout(), "{report:#}")?;
-    } else if !args.quiet || args.dry_run {
-        let verb = if args.dry_run { "Would create" } else { "Created" };
-        let mut lines = vec![format!(
-            "{verb} {store}: {} of `{dim}`, {frequency} apart, from {first} to {last}",
-            counted(*steps, "step")
-        )];
-        lines.extend(list_arrays(cube, frozen));
-        lines.push(format!("It holds {bytes} when full. Fill it with `zarrplan write-region`."));
-        writeln!(io::stdout(), "{}", lines.join("\n"))?;
-    }
-    Ok(())
+    let report = json!({
+        "store": store, "dim": dim, "steps": steps, "freq": frequency.to_string(), "first": first, "last": last,
+        "bytes": bytes.0, "variables": describe_arrays(cube, frozen), "notes": notes,
+    });
+    let (verb, steps) = (if manner.dry_run { "Would create" } else { "Created" }, counted(*steps, "step"));
+    let mut lines = vec![format!("{verb} {store}: {steps} of `{dim}`, {frequency} apart, from {first} to {last}")];
+    lines.extend(list_arrays(cube, frozen));
+    lines.push(format!("It holds {bytes} when full. Fill it with `zarrplan write-region`."));
+    Ok(manner.result(&report, &lines)?)
 }
 
 /// The status of the store at `location`, for programs and for people, if it is a template.

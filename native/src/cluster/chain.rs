@@ -1,5 +1,7 @@
 //! The jobs of a conversion in parts, each with the memory and the time that its schedule calls for.
 
+use std::path::Path;
+
 use anyhow::{Context, Result, ensure};
 use zarrplan_core::size::{ByteSize, MIB};
 
@@ -27,6 +29,11 @@ pub fn part_resources(flags: &ResourceFlags) -> Result<Resources> {
     })
 }
 
+/// A path as a script can name it.
+pub fn path_text(path: &Path) -> Result<String> {
+    path.to_str().map(str::to_owned).with_context(|| format!("{path:?} is not UTF-8; rename it"))
+}
+
 /// Prepare, the first stage if there are two, the parts, and finish.
 pub fn chain(
     order: Order<'_>,
@@ -34,10 +41,7 @@ pub fn chain(
     asked: &ResourceFlags,
     reach: &StorageFlags,
 ) -> Result<Vec<Step>> {
-    let text = |path: &std::path::Path| {
-        path.to_str().map(str::to_owned).with_context(|| format!("{path:?} is not UTF-8; rename it"))
-    };
-    let (program, store) = (text(&std::env::current_exe()?)?, &order.request.location);
+    let (program, store) = (path_text(&std::env::current_exe()?)?, &order.request.location);
     for given in order.inputs.iter().map(|it| it.trim_start_matches('@')).chain([store.as_str()]).chain(order.scratch) {
         let shown = storage::redact(given);
         ensure!(shown == given, "a job script would show the secret in {shown}; put such URLs in a private @list.txt");
@@ -48,7 +52,7 @@ pub fn chain(
     common.extend(reaching.iter().cloned());
     common.extend(order.request.overwrite.then(|| "--overwrite".into()));
     common.extend(order.scratch.map(|it| format!("--scratch={it}")));
-    common.extend(asked.temp_dir.as_deref().map(text).transpose()?.map(|it| format!("--temp-dir={it}")));
+    common.extend(asked.temp_dir.as_deref().map(path_text).transpose()?.map(|it| format!("--temp-dir={it}")));
     common.extend(asked.requests.map(|it| format!("--requests={it}")));
     common.extend([format!("--output={store}"), "--".into()].into_iter().chain(order.inputs.iter().cloned()));
 

@@ -7,9 +7,8 @@ use zarrplan_core::grid;
 use zarrplan_core::schedule::parts::{self, Parts, Share};
 use zarrplan_core::schedule::{Job, Schedule};
 
-use super::{Order, scratch};
+use super::{Order, Scan, scratch};
 use crate::convert::Conversion;
-use crate::inputs;
 use crate::output::Output;
 
 /// A conversion that is planned and cut, with nothing written yet.
@@ -21,12 +20,11 @@ pub struct Forecast<'a> {
 }
 
 impl<'a> Forecast<'a> {
-    /// Scans the inputs and plans.
-    pub fn new(order: Order<'a>, output: &Output, dry_run: bool) -> Result<Self> {
+    /// Plans the conversion of what was scanned.
+    pub fn new(order: Order<'a>, scan: Scan, output: &Output, dry_run: bool) -> Result<Self> {
         let Order { engine, recipe, .. } = order;
-        let cube = inputs::load_cube(order.inputs, &recipe.combine_options(), engine.storage, engine.resources)?;
         let mut cut = None;
-        let conversion = Conversion::plan_with(engine, cube, recipe, output, dry_run, |datasets, jobs| {
+        let conversion = Conversion::plan_with(engine, scan.into_cube(), recipe, output, dry_run, |datasets, jobs| {
             heaviest(order, datasets, jobs, cut.insert(Parts::new(datasets, jobs, order.count)), output.work.root())
         })?;
         Ok(Self { conversion, parts: cut.context("nothing was scheduled; this is a bug in zarrplan")? })

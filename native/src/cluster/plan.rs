@@ -4,6 +4,7 @@
 //! then looks at those locks. So one of the two always sees the other, and parts never queue for a common lock.
 
 use std::hash::Hash;
+use std::path::Path;
 
 use anyhow::{Result, bail, ensure};
 use serde::{Deserialize, Serialize};
@@ -13,7 +14,7 @@ use zarrplan_core::schedule::parts::Parts;
 use zarrplan_core::zarr::ZarrFormat;
 use zarrplan_core::zarr::metadata::WORK_FOLDER;
 
-use super::{Forecast, Order, snapshot, unless_held};
+use super::{Forecast, Order, Scan, snapshot, unless_held};
 use crate::convert::frozen::{self, Frozen};
 use crate::output::Output;
 use crate::output::journal::{self, Journal};
@@ -58,14 +59,14 @@ pub(super) fn journal_name(part: usize) -> String {
 impl Order<'_> {
     fn named_inputs(&self) -> Result<Vec<String>> {
         let named = |input: &String| {
-            let list = input.strip_prefix('@').filter(|_| !std::path::Path::new(input).exists());
+            let list = input.strip_prefix('@').filter(|_| !Path::new(input).exists());
             let location = storage::absolute(&storage::redact(list.unwrap_or(input)))?;
             Ok(format!("{}{}", if list.is_some() { "@" } else { "" }, location.trim_end_matches('/')))
         };
         self.inputs.iter().map(named).collect()
     }
 
-    fn digest(&self) -> Result<String> {
+    pub(super) fn digest(&self) -> Result<String> {
         let mut hasher = frozen::recipe_hasher(self.recipe)?;
         (self.named_inputs()?, self.scratch.map(storage::absolute).transpose()?).hash(&mut hasher);
         Ok(format!("{:032x}", hasher.digest128()))
@@ -100,20 +101,22 @@ impl SharedPlan {
             if Self::read(&work)?.is_none() {
                 let Some(output) = order.try_lock(output)? else { return Ok(None) };
                 if Self::read(&work)?.is_none() {
-                    Self::make(order, &output)?;
+                    Self::make(order, &output, None)?;
                 }
             }
             Ok(Some(work))
         })
     }
 
-    /// Scans afresh and freezes a plan. Finished work is kept if the inputs and the recipe are the same.
-    pub fn prepare(order: Order<'_>) -> Result<Forecast<'_>> {
-        Self::make(order, &order.wait_for("another process to leave the store", || order.try_lock(order.output()?))?)
+    /// Freezes a plan of the inputs as they are now, with the help of a `kept` [`Scan`]. Finished work stays if the
+    /// inputs and the recipe are the same.
+    pub fn prepare<'a>(order: Order<'a>, kept: Option<&Path>) -> Result<Forecast<'a>> {
+        let output = order.wait_for("another process to leave the store", || order.try_lock(order.output()?))?;
+        Self::make(order, &output, kept)
     }
 
-    fn make<'a>(order: Order<'a>, output: &Output) -> Result<Forecast<'a>> {
-        let (forecast, work) = (Forecast::new(order, output, false)?, &output.work);
+    fn make<'a>(order: Order<'a>, output: &Output, kept: Option<&Path>) -> Result<Forecast<'a>> {
+        let (forecast, work) = (Forecast::new(order, Scan::new(order, kept)?, output, false)?, &output.work);
         let Forecast { conversion, parts } = &forecast;
         conversion.cube.notes.iter().try_for_each(|note| order.note(note))?;
         let (digest, frozen) = (order.digest()?, conversion.frozen.clone());
@@ -193,7 +196,11 @@ impl SharedPlan {
 }
 
 /// Withdraws any plan for parts from a locked store, or refuses if a part is running. Their journals stay.
-pub fn retire(storage: &Storage, work: &Store) -> Result<()> {
+pub fn retire(storage: &Storage, output: &Output) -> Result<()> {
+    if output.is_blank() {
+        return Ok(());
+    }
+    let work = &output.work;
     let refuse_running = || {
         let names = work.children(WORK_FOLDER)?;
         for part in names.iter().filter_map(|name| name.strip_prefix("part-")?.strip_suffix(".lock")?.parse().ok()) {

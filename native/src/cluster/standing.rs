@@ -119,7 +119,7 @@ pub fn finish(engine: Engine<'_>, location: &str) -> Result<Option<Vec<String>>>
     };
 
     let writer = Writer { frozen: &plan.frozen, format: plan.format, store: &output.work };
-    let journal = Journal::new(&plan.frozen.fingerprint, plan.frozen.arrays.len()).with_stored(&output.work)?;
+    let journal = plan.journal().with_stored(&output.work)?;
     if let Some(key) = writer.lost_object(&journal)? {
         bail!("{name} is not published, as {key} was written and is gone; delete the store, and run the parts again");
     }

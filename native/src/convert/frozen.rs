@@ -11,7 +11,7 @@ use zarrplan_core::grid::{self, Layout};
 use zarrplan_core::recipe::{Range, Recipe};
 use zarrplan_core::zarr::Codec;
 
-use crate::output;
+use crate::output::{self, Output};
 use crate::storage::{self, Store};
 
 /// A frozen plan.
@@ -49,6 +49,11 @@ impl FrozenArray {
 }
 
 impl Frozen {
+    /// The plan that an earlier run left in `output`.
+    pub fn left_in(output: &Output) -> Result<Option<Self>> {
+        if output.is_blank() { Ok(None) } else { Self::read(&output.work) }
+    }
+
     /// The plan in `store`, if it has a readable one.
     pub fn read(store: &Store) -> Result<Option<Self>> {
         let is_sound =

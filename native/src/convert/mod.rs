@@ -76,7 +76,7 @@ impl<'a> Conversion<'a> {
         training::lay_out(&mut cube, recipe)?;
         metadata::check_names(&cube.groups, &cube.variables, false)?;
         let fingerprint = frozen::fingerprint(&cube.datasets, recipe)?;
-        let mut abandoned = Frozen::read(&output.work)?;
+        let mut abandoned = Frozen::left_in(output)?;
         let mut journal = Journal::new(&fingerprint, cube.variables.len());
         let mut resumed = None;
         if let Some(frozen) =
@@ -145,11 +145,11 @@ impl<'a> Conversion<'a> {
         metadata::check_names(&self.cube.groups, &self.cube.variables, output.ignores_case())?;
         let expected = if self.is_resumed { Some(&self.frozen) } else { self.abandoned.as_ref() };
         anyhow::ensure!(
-            Frozen::read(&output.work)?.map(|it| it.fingerprint).as_ref() == expected.map(|it| &it.fingerprint),
+            Frozen::left_in(output)?.map(|it| it.fingerprint).as_ref() == expected.map(|it| &it.fingerprint),
             "another zarrplan has just written to {}; run the command again",
             output.place.root()
         );
-        crate::cluster::retire(self.engine.storage, &output.work)?;
+        crate::cluster::retire(self.engine.storage, output)?;
         if !self.is_resumed {
             let ours = self.abandoned.iter().flat_map(|it| &it.arrays).filter_map(|it| it.path.split('/').next());
             output.start(&ours.collect::<Vec<_>>(), &serde_json::to_vec(&self.frozen)?)?;

@@ -6,7 +6,6 @@
 //! Whoever gets a claim's lock knows that its owner has ended or died, and clears up after it.
 
 use std::collections::BTreeMap;
-use std::hash::{BuildHasher, RandomState};
 use std::ops::Range;
 use std::time::{SystemTime, UNIX_EPOCH};
 
@@ -19,7 +18,7 @@ use zarrplan_core::zarr::metadata::WORK_FOLDER;
 use super::store::Grown;
 use super::{Part, Watch, arrays_of};
 use crate::output::LOCK;
-use crate::storage::{Lock, Store, concurrently};
+use crate::storage::{Lock, Store, concurrently, random};
 
 /// Per array, the box of its objects that will change.
 type Objects = BTreeMap<String, Vec<Range<u64>>>;
@@ -119,7 +118,7 @@ fn take(position: usize, grown: &Grown, objects: &Objects, watch: &dyn Watch) ->
     let since = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_nanos();
     let mut has_waited = false;
     loop {
-        let name = format!("{since:020}-{:016x}", RandomState::new().hash_one(std::process::id()));
+        let name = format!("{since:020}-{:016x}", random());
         let claim = Claim::hold(position, grown, &name, objects)?;
         store.put(&format!("{}/{name}.json", claim.folder), &serde_json::to_vec(objects)?)?;
         let names = store.children(&claim.folder)?;

@@ -101,8 +101,8 @@ pub fn run(engine: Engine<'_>, task: &Task<'_>, watch: &dyn Watch) -> Result<Rep
     if is_append && !task.dry_run {
         locks = stores.iter().map(|it| StoreLock::take(&it.zarr.store)).collect::<Result<_>>()?;
         stores = open()?;
-        // A run may have been killed between its data and their statistics.
-        stores.iter().try_for_each(|store| statistics::update(engine, store, &[], None))?;
+        // A run may have been killed between its statistics and their data.
+        stores.iter().try_for_each(|store| statistics::conclude(engine, store, &[], None, &[]))?;
     }
     let mut notes = resources.notes.clone();
     let mut locations = inputs::expand(task.inputs, storage, &mut notes)?;
@@ -167,17 +167,16 @@ pub fn run(engine: Engine<'_>, task: &Task<'_>, watch: &dyn Watch) -> Result<Rep
                 Written::record(store, &arrays_of(&offered, at))?;
             }
         }
-        if is_append && !task.dry_run {
-            locks.iter().try_for_each(StoreLock::check)?;
-            let is_costly = marks.len() >= WORTH_REMEMBERING.0 || tally.compared >= WORTH_REMEMBERING.1;
-            for &at in due.iter().filter(|&&at| is_costly || report.stores[at].objects > 0) {
-                let grown = arrays_of(&now, at);
+        locks.iter().try_for_each(StoreLock::check)?;
+        let is_costly = marks.len() >= WORTH_REMEMBERING.0 || tally.compared >= WORTH_REMEMBERING.1;
+        // A dry run has no notices.
+        for (at, notice) in notices.into_iter().enumerate() {
+            let mut grown = Vec::new();
+            if is_append && due.contains(&at) && (is_costly || report.stores[at].objects > 0) {
+                grown = arrays_of(&now, at);
                 memories[at].write(&stores[at], &grown, marks.iter().flatten().copied())?;
-                stores[at].publish(&grown)?;
             }
-        }
-        for ((store, gauge), notice) in stores.iter().zip(&rewrite.gauges).zip(notices) {
-            statistics::update(engine, store, &gauge.take(), notice)?;
+            statistics::conclude(engine, &stores[at], &rewrite.gauges[at].take(), notice, &grown)?;
         }
         parts = later;
     }

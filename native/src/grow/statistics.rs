@@ -3,7 +3,6 @@
 //! What is written is measured on its way. Any other step that the ledger lacks is read back from the store: those
 //! past its end, and those named in the notice of a run that died while it replaced them.
 
-use std::hash::{BuildHasher, RandomState};
 use std::io::ErrorKind;
 use std::ops::Range;
 use std::sync::atomic::AtomicU64;
@@ -21,8 +20,10 @@ use zarrplan_core::zarr::parse::Array;
 use super::store::Grown;
 use crate::engine::Engine;
 use crate::statistics::{FOLDER, Gauge, Gauged, Ledger, PAGE_STEPS, Page, Record};
-use crate::storage::{Lock, Store};
+use crate::storage::{Lock, Storage, Store, random};
 use crate::zarr_store::ZarrStore;
+
+const NOTICES: &str = "data/.zarrplan/statistics/notices";
 
 /// Whether it is the `data` of a training store.
 pub(super) fn is_data(Array { variable, .. }: &Array) -> bool {
@@ -60,8 +61,8 @@ impl Notice {
         if changed.is_empty() {
             return Ok(None);
         }
-        let (store, name) = (store.zarr.store.clone(), RandomState::new().hash_one(std::process::id()));
-        let key = format!("{FOLDER}/notices/{name:016x}");
+        let (store, name) = (store.zarr.store.clone(), random());
+        let key = format!("{NOTICES}/{name:016x}");
         let lock = store.lock(&format!("{key}.lock"), true)?;
         store.replace(&format!("{key}.json"), &serde_json::to_vec(&changed)?)?;
         Ok(Some(Self { store, key, _lock: lock }))
@@ -69,9 +70,9 @@ impl Notice {
 
     /// Those of runs that died, each with its steps.
     fn abandoned(store: &Store) -> Result<Vec<(Self, Steps)>> {
-        let (folder, mut found) = (format!("{FOLDER}/notices"), Vec::new());
-        for name in store.children(&folder)?.iter().filter_map(|name| name.strip_suffix(".json")) {
-            let key = format!("{folder}/{name}");
+        let mut found = Vec::new();
+        for name in store.children(NOTICES)?.iter().filter_map(|name| name.strip_suffix(".json")) {
+            let key = format!("{NOTICES}/{name}");
             let lock = match store.lock(&format!("{key}.lock"), false) {
                 Err(error) if error.kind() == ErrorKind::WouldBlock => continue,
                 lock => lock?,
@@ -94,14 +95,38 @@ fn remove_lock(store: &Store, key: &str) -> Result<()> {
     Ok(store.local_path().map_or(Ok(()), |_| store.delete(key))?)
 }
 
-/// Brings the statistics of `store` up to date, if it has any. `records` are of what was just written under `notice`.
-pub(super) fn update(engine: Engine<'_>, store: &Grown, records: &[Record], notice: Option<Notice>) -> Result<()> {
+/// Brings any statistics up to date, and only then publishes the `grown` arrays, so no step ever shows without them.
+/// `records` are of what was just written under `notice`.
+///
+/// After a kill between the two, the next run finds the ledger longer than the store, and cuts it back.
+pub(super) fn conclude(
+    engine: Engine<'_>,
+    store: &Grown,
+    records: &[Record],
+    notice: Option<Notice>,
+    grown: &[&Fitted],
+) -> Result<()> {
     if data_of(&store.zarr).is_none() {
-        return Ok(());
+        return store.publish(grown);
     }
     let key = format!("{FOLDER}/lock");
     let _lock = store.zarr.store.lock(&key, true)?;
-    let store = &store.reopened()?;
+    enter(engine, &store.reopened()?.with_shapes(grown), records, notice)?;
+    store.publish(grown)?;
+    remove_lock(&store.zarr.store, &key)
+}
+
+/// Whether `store` has statistics that are not those of its steps, as while it is being changed and after a kill.
+pub fn are_stale(storage: &Storage, location: &str) -> Result<bool> {
+    let zarr = ZarrStore::open(storage, location, storage.store(location)?.requests())?;
+    let Some((store, data)) = zarr.as_ref().and_then(|it| Some((&it.store, data_of(it)?))) else { return Ok(false) };
+    let (shape, notices) = (&data.variable.shape, store.children(NOTICES)?);
+    // With no ledger, as in a copy that left out hidden folders, nothing is known against them.
+    let recorded = Ledger::read(store, shape)?.recorded;
+    Ok(![0, shape[0]].contains(&recorded) || notices.iter().any(|name| name.ends_with(".json")))
+}
+
+fn enter(engine: Engine<'_>, store: &Grown, records: &[Record], notice: Option<Notice>) -> Result<()> {
     let Some(data) = data_of(&store.zarr) else { return Ok(()) };
     let (steps, mut ledger) = (data.variable.shape[0], Ledger::read(&store.zarr.store, &data.variable.shape)?);
     let (notices, stale): (Vec<Notice>, Vec<Steps>) = Notice::abandoned(&store.zarr.store)?.into_iter().unzip();
@@ -132,8 +157,7 @@ pub(super) fn update(engine: Engine<'_>, store: &Grown, records: &[Record], noti
             Some((array.object_key(&[0]), array.compressor()?))
         })?;
     }
-    notices.into_iter().chain(notice).try_for_each(Notice::withdraw)?;
-    remove_lock(&store.zarr.store, &key)
+    notices.into_iter().chain(notice).try_for_each(Notice::withdraw)
 }
 
 /// Whether it is a statistic of `data`, stored as a conversion stores one.

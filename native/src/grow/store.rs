@@ -81,6 +81,15 @@ impl Grown {
         Self::new(zarr, &self.storage, &self.location, Some(&self.dim), self.requests)
     }
 
+    /// The store as it will be once these arrays are published.
+    pub fn with_shapes(mut self, arrays: &[&Fitted]) -> Self {
+        for Fitted { array, variable, .. } in arrays {
+            self.zarr.hierarchy.arrays[*array].resize(&variable.shape);
+            self.outline.variables[*array].shape.clone_from(&variable.shape);
+        }
+        self
+    }
+
     pub fn name(&self) -> &str {
         &self.outline.name
     }

@@ -132,8 +132,8 @@ impl Blank {
         interrupt::catch()?;
         output.lock()?;
         metadata::check_names(&cube.groups, &cube.variables, output.ignores_case())?;
-        crate::cluster::retire(engine.storage, &output.work)?;
-        let abandoned = Frozen::read(&output.work)?;
+        crate::cluster::retire(engine.storage, &output)?;
+        let abandoned = Frozen::left_in(&output)?;
         let ours = abandoned.iter().flat_map(|it| &it.arrays).filter_map(|it| it.path.split('/').next());
         output.start(&ours.collect::<Vec<_>>(), &serde_json::to_vec(frozen)?)?;
         let writer = Writer { frozen, format: *format, store: &output.work };

@@ -8,7 +8,7 @@ use zarrplan_core::dataset::{Dataset, Format};
 use zarrplan_core::zarr::metadata::WORK_FOLDER;
 use zarrplan_core::zarr::parse;
 
-use crate::storage::{self, Store};
+use crate::storage::{self, Store, concurrently};
 
 /// What a folder holds.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -45,15 +45,14 @@ pub fn look(store: &Store) -> Result<Holds> {
         });
     }
     let is_v2_array = names.iter().any(|name| name == ".zarray");
-    for name in names {
+    let stranger = |name: &String| {
         let is_numbered = name.chars().all(|it| it.is_ascii_digit() || matches!(it, '.' | '/'));
         let is_chunk = if is_v2_array { is_numbered } else { name.trim_end_matches('/') == "c" };
-        let is_part = || anyhow::Ok(name.ends_with('/') && store.children(&name)?.iter().any(|name| is_node(name)));
-        if !parse::is_document(&name) && !is_chunk && !is_part()? {
-            return Ok(Holds::Other(name));
-        }
-    }
-    Ok(Holds::Store)
+        let is_part = || anyhow::Ok(name.ends_with('/') && store.children(name)?.iter().any(|name| is_node(name)));
+        anyhow::Ok((!parse::is_document(name) && !is_chunk && !is_part()?).then(|| name.clone()))
+    };
+    let strangers = concurrently(&names, store.requests(), stranger)?;
+    Ok(strangers.into_iter().flatten().next().map_or(Holds::Store, Holds::Other))
 }
 
 /// A location with links and `..` resolved, as far as it exists.

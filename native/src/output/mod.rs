@@ -13,12 +13,12 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 use serde_json::Value;
-use zarrplan_core::dataset::{Dataset, Format, join_path};
+use zarrplan_core::dataset::{Dataset, Format, join_path, split_path};
 use zarrplan_core::zarr::metadata::WORK_FOLDER;
 use zarrplan_core::zarr::parse;
 
 use self::guard::Holds;
-use crate::storage::{self, Found, Lock, Storage, Store, concurrently};
+use crate::storage::{self, Lock, Storage, Store, both, concurrently};
 
 const PLAN: &str = "plan.json";
 /// Marks a store in a bucket that is being emptied for its successor.
@@ -45,6 +45,7 @@ pub struct Output {
     /// Where it is written: its place, or a hidden folder beside it.
     pub work: Store,
     holds: Holds,
+    is_blank: bool,
     locks: Vec<Box<dyn Lock>>,
 }
 
@@ -70,12 +71,12 @@ impl Output {
     pub fn check(storage: &Storage, request: &Request) -> Result<Self> {
         let place = storage.store(&request.location)?;
         let name = place.root();
-        if matches!(storage.find(&request.location)?, Found::File(_)) {
+        let (is_file, holds) = both(|| Ok(storage.stat(&request.location).is_ok()), || guard::look(&place))?;
+        if is_file {
             bail!(
                 "{name} is a file, and --overwrite replaces only Zarr stores; put the output last, or name it with -o OUT"
             );
         }
-        let holds = guard::look(&place)?;
         // A run killed while it published has left both its metadata and its plan. `refuse_existing` settles that.
         let is_publishing = holds == Holds::Store && stored_plan(&place)?.is_some();
         let work = match &holds {
@@ -93,6 +94,7 @@ impl Output {
             request: request.clone(),
             work: work.unwrap_or_else(|| place.clone()),
             place,
+            is_blank: holds == Holds::Nothing,
             holds,
             locks: Vec::new(),
         })
@@ -130,11 +132,18 @@ impl Output {
         if self.is_beside() {
             self.locks.push(self.work.lock(LOCK, false)?);
         }
+        let (names, own) = both(|| self.work.children(""), || self.work.children(WORK_FOLDER))?;
+        self.is_blank = !self.is_beside() && names == [format!("{WORK_FOLDER}/")] && own == [split_path(LOCK).1];
         // Another run may have finished between the look and the lock.
-        if self.holds != Holds::Store && guard::look(&self.place)? == Holds::Store {
+        if !self.is_blank && self.holds != Holds::Store && guard::look(&self.place)? == Holds::Store {
             return Err(exists(self.place.root()));
         }
         Ok(())
+    }
+
+    /// Whether nothing was there at the last look, which spares the requests that would find what an earlier run left.
+    pub fn is_blank(&self) -> bool {
+        self.is_blank
     }
 
     /// Whether the place's file system takes `a` and `A` for one name. Call it with the lock held.
@@ -145,6 +154,11 @@ impl Output {
     /// Removes what is there, and freezes `plan`. Of an unfinished store, only the folders in `ours` are removed.
     pub fn start(&self, ours: &[&str], plan: &[u8]) -> Result<()> {
         let (work, marker) = (&self.work, join_path(WORK_FOLDER, REPLACING));
+        // The plan is what marks the folder as ours, and a later flush comes before anything relies on it.
+        let freeze = || work.put(&join_path(WORK_FOLDER, PLAN), plan);
+        if self.is_blank {
+            return Ok(freeze()?);
+        }
         if self.holds == Holds::Store && !self.is_beside() {
             work.put(&marker, b"")?;
         }
@@ -163,8 +177,7 @@ impl Output {
         for name in &journal::Journal::files(work)? {
             work.delete(&join_path(WORK_FOLDER, name))?;
         }
-        // The plan is what marks the folder as ours, and a later flush comes before anything relies on it.
-        work.put(&join_path(WORK_FOLDER, PLAN), plan)?;
+        freeze()?;
         Ok(work.delete(&marker)?)
     }
 
@@ -200,9 +213,6 @@ impl Output {
             self.work.delete_prefix("")?;
         }
         self.place.delete(&join_path(WORK_FOLDER, PLAN))?;
-        if storage::is_remote(&self.request.location) {
-            self.locks.clear();
-        }
         self.place.delete_prefix(WORK_FOLDER)?;
         self.locks.clear();
         Ok(())

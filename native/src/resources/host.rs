@@ -1,8 +1,6 @@
 //! What the operating system says about this machine and this process.
 
-use std::ffi::CString;
 use std::mem::MaybeUninit;
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
@@ -76,18 +74,9 @@ fn status_bytes(field: &str) -> Option<u64> {
 }
 
 /// The file system that holds `folder`, or would if it were made.
-fn file_system(folder: &Path) -> io::Result<libc::statfs> {
+fn file_system(folder: &Path) -> io::Result<rustix::fs::StatFs> {
     let folder = std::path::absolute(folder)?;
-    let existing = folder.ancestors().find(|it| it.exists()).unwrap_or(&folder);
-    let path = CString::new(existing.as_os_str().as_bytes())?;
-    let mut facts = MaybeUninit::<libc::statfs>::uninit();
-    // SAFETY: the path ends in a NUL, and the struct is read only after the call has filled it.
-    unsafe {
-        match libc::statfs(path.as_ptr(), facts.as_mut_ptr()) {
-            0 => Ok(facts.assume_init()),
-            _ => Err(io::Error::last_os_error()),
-        }
-    }
+    Ok(rustix::fs::statfs(folder.ancestors().find(|it| it.exists()).unwrap_or(&folder))?)
 }
 
 /// The bytes that can still be written in `folder`, which need not exist yet.

@@ -9,7 +9,7 @@ use zarrplan_core::zarr::metadata::WORK_FOLDER;
 
 use super::{Ledger, PAGE_STEPS, Record};
 use crate::convert::Writer;
-use crate::storage::{Tuning, concurrently};
+use crate::storage::concurrently;
 
 /// The records in an unfinished store's work folder.
 pub struct Unfinished<'a>(pub Writer<'a>);
@@ -35,8 +35,7 @@ impl Unfinished<'_> {
             let bytes = store.get(&join_path(&folder, file))?.filter(|bytes| name(bytes) == *file).unwrap_or_default();
             anyhow::Ok(Vec::from_iter(Record::all_in(&bytes)))
         };
-        let requests = Tuning::of(store.root()).requests.unwrap_or(1);
-        let mut records = concurrently(&store.children(&folder)?, requests, read)?.concat();
+        let mut records = concurrently(&store.children(&folder)?, store.requests(), read)?.concat();
         records.sort_unstable_by_key(|record| record.place);
         // A chunk that was written twice was measured twice.
         records.dedup_by_key(|record| record.place);

@@ -30,12 +30,28 @@ pub fn concurrently<T: Sync, U: Send, E: Send + From<io::Error>>(
         let others: Vec<_> = (1..threads.min(items.len())).map_while(spawn).collect();
         let mut done = serve();
         for thread in others {
-            done.extend(thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+            done.extend(joined(thread.join()));
         }
         done
     });
     done.sort_unstable_by_key(|(at, _)| *at);
     done.into_iter().map(|(_, result)| result).collect()
+}
+
+/// Runs two pieces of work at once, and gives the error of the first before that of the second.
+pub fn both<A: Send, B, E: Send + From<io::Error>>(
+    first: impl FnOnce() -> Result<A, E> + Send,
+    second: impl FnOnce() -> Result<B, E>,
+) -> Result<(A, B), E> {
+    std::thread::scope(|scope| {
+        let (first, second) = (std::thread::Builder::new().spawn_scoped(scope, first)?, second());
+        Ok((joined(first.join())?, second?))
+    })
+}
+
+/// What a thread gave. Its panic goes on in this one.
+pub(super) fn joined<T>(ended: std::thread::Result<T>) -> T {
+    ended.unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }
 
 /// `file`, answering [`ReadAt::read_ranges`] with merged reads, up to `requests` of them at once.

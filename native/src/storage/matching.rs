@@ -6,14 +6,14 @@ use std::io;
 use glob::{MatchOptions, Pattern};
 use zarrplan_core::dataset::join_path;
 
-use super::{Store, Tuning, concurrently, explain};
+use super::{Store, concurrently, explain};
 
 const AS_IN_A_SHELL: MatchOptions =
     MatchOptions { case_sensitive: true, require_literal_separator: true, require_literal_leading_dot: true };
 
 /// The keys of the objects and folders in `store` that match `pattern`.
 pub(super) fn keys(store: &Store, pattern: &str) -> io::Result<BTreeSet<String>> {
-    let requests = Tuning::of(store.root()).requests.unwrap_or(1);
+    let requests = store.requests();
     let (mut found, mut rest) = (vec![String::new()], pattern.trim_end_matches('/'));
     while !rest.is_empty() {
         let crosses = rest.starts_with("**");

@@ -21,10 +21,10 @@ mod unflushed;
 use std::io;
 use std::sync::Arc;
 
-pub use concurrent::{batched, concurrently};
+pub use concurrent::{batched, both, concurrently};
 pub use location::{absolute, canonical, is_glob, is_remote, join, local_path, redact};
-pub use remote::PART_BYTES;
 use remote::Remotes;
+pub use remote::{PART_BYTES, random};
 pub use store::{Entry, Lock, ObjectWriter, Store};
 use zarrplan_core::dataset::SourceFile;
 use zarrplan_core::size::MIB;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use zarrplan_core::dataset::SourceFile;
 
-use super::{explain, join};
+use super::{Tuning, explain, join};
 
 /// One stored object.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -90,6 +90,11 @@ impl Store {
     pub fn source_file(&self, entry: Entry) -> SourceFile {
         let Entry { key, size, modified, etag } = entry;
         SourceFile { location: self.location(&key), size: Some(size), modified, etag }
+    }
+
+    /// How many small objects to ask for at once.
+    pub fn requests(&self) -> usize {
+        Tuning::of(&self.root).requests.unwrap_or(1)
     }
 
     /// The folder, if the store is one.

@@ -220,6 +220,11 @@ impl Array {
         &self.counts
     }
 
+    /// Gives it the shape that it is about to have. Its document stays as it is.
+    pub fn resize(&mut self, shape: &[u64]) {
+        (self.variable.shape, self.counts) = (shape.to_vec(), grid::chunk_counts(shape, self.layout.object()));
+    }
+
     /// The key, from the store's root, of the object at `index`.
     pub fn object_key(&self, index: &[u64]) -> String {
         join_path(&self.prefix, &self.keys.key(index))

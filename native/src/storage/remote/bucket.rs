@@ -2,17 +2,17 @@
 
 use std::io::{self, ErrorKind, Write};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 
 use futures::{StreamExt, TryStreamExt};
 use object_store::path::Path;
-use object_store::{Attribute, Attributes, GetOptions, ObjectMeta, ObjectStoreExt, PutMode, PutOptions, PutPayload};
+use object_store::{Attribute, Attributes, GetOptions, ObjectMeta, ObjectStoreExt, PutPayload};
 use object_store::{GetResult, UpdateVersion};
 
 use super::connect::Client;
+use super::lease::{self, Fence};
 use super::request::{self, Retrier, bucket_error};
 use super::upload::{PART_BYTES, Upload};
-use super::{Object, Remotes, Version, lease, lock};
+use super::{Object, Remotes, Version, lock};
 use crate::storage::store::{Backend, present};
 use crate::storage::{Entry, Lock, ObjectWriter, join};
 
@@ -50,6 +50,15 @@ impl Bucket {
         self.retrier.run(async || request(&*self.client).await.map_err(bucket_error))
     }
 
+    /// As [`Self::run`], for a request that changes objects. It is not sent once a lease of `fence` is lost.
+    pub(super) fn change<T>(
+        &self,
+        fence: &Fence,
+        mut request: impl AsyncFnMut(&dyn Client) -> object_store::Result<T>,
+    ) -> io::Result<T> {
+        self.retrier.run_while(|| fence.check(), async || request(&*self.client).await.map_err(bucket_error))
+    }
+
     pub(super) fn has_any(&self, prefix: &Path) -> io::Result<bool> {
         Ok(self.run(async |client| client.list(Some(prefix)).try_next().await)?.is_some())
     }
@@ -63,31 +72,12 @@ impl Bucket {
         }))
     }
 
-    /// Writes under `token` if the condition in `mode` holds, and then returns the new version.
-    pub(super) fn put_if(
-        &self,
-        path: &Path,
-        bytes: &[u8],
-        mode: PutMode,
-        token: u64,
-    ) -> io::Result<Option<UpdateVersion>> {
-        let (payload, options) = (PutPayload::from(bytes.to_vec()), PutOptions { mode, ..marked(token).into() });
-        match self.run(async |client| client.put_opts(path, payload.clone(), options.clone()).await) {
-            Ok(result) => Ok(Some(result.into())),
-            // It may have lost to its own first attempt.
-            Err(error) if error.kind() == ErrorKind::AlreadyExists => {
-                Ok(self.owner(path, token)?.and_then(|(version, ours)| ours.then_some(version)))
-            }
-            Err(error) => Err(error),
-        }
+    pub(super) fn put(&self, fence: &Fence, path: &Path, payload: &PutPayload) -> io::Result<()> {
+        self.change(fence, async |client| client.put(path, payload.clone()).await).map(drop)
     }
 
-    pub(super) fn put(&self, path: &Path, payload: &PutPayload) -> io::Result<()> {
-        self.run(async |client| client.put(path, payload.clone()).await).map(drop)
-    }
-
-    pub(super) fn delete(&self, paths: &[Path]) -> io::Result<()> {
-        self.run(async |client| {
+    pub(super) fn delete(&self, fence: &Fence, paths: &[Path]) -> io::Result<()> {
+        self.change(fence, async |client| {
             let mut outcomes = client.delete_stream(futures::stream::iter(paths.to_vec()).map(Ok).boxed());
             while let Some(outcome) = outcomes.next().await {
                 match outcome {
@@ -157,8 +147,7 @@ pub(super) struct Prefix {
     pub root: String,
     pub bucket: Arc<Bucket>,
     pub prefix: Path,
-    /// Set once another process has taken a lease of ours. Nothing is written after that.
-    pub evicted: Arc<AtomicBool>,
+    pub fence: Arc<Fence>,
 }
 
 impl Prefix {
@@ -167,9 +156,6 @@ impl Prefix {
     }
 
     fn path_to_change(&self, key: &str) -> io::Result<Path> {
-        if self.evicted.load(Ordering::Relaxed) {
-            return Err(lease::lost());
-        }
         lock(&self.remotes.versions).remove(&join(&self.root, key));
         self.path(key)
     }
@@ -196,7 +182,7 @@ impl Backend for Prefix {
 
     fn put(&self, key: &str, bytes: &[u8], atomic: bool) -> io::Result<()> {
         if bytes.len() <= 8 * PART_BYTES {
-            return self.bucket.put(&self.path_to_change(key)?, &bytes.to_vec().into());
+            return self.bucket.put(&self.fence, &self.path_to_change(key)?, &bytes.to_vec().into());
         }
         let mut writer = self.writer(key, atomic)?;
         writer.write_all(bytes)?;
@@ -204,7 +190,7 @@ impl Backend for Prefix {
     }
 
     fn writer(&self, key: &str, _atomic: bool) -> io::Result<Box<dyn ObjectWriter>> {
-        Ok(Box::new(Upload::new(Arc::clone(&self.bucket), self.path_to_change(key)?)))
+        Ok(Box::new(Upload::new(Arc::clone(&self.bucket), Arc::clone(&self.fence), self.path_to_change(key)?)))
     }
 
     fn list(&self, prefix: &str) -> io::Result<Vec<Entry>> {
@@ -226,16 +212,18 @@ impl Backend for Prefix {
     }
 
     fn delete(&self, key: &str) -> io::Result<()> {
-        self.bucket.delete(&[self.path_to_change(key)?])
+        self.bucket.delete(&self.fence, &[self.path_to_change(key)?])
     }
 
     fn delete_prefix(&self, prefix: &str) -> io::Result<()> {
-        let paths =
+        let mut paths =
             self.list(prefix)?.iter().map(|entry| self.path_to_change(&entry.key)).collect::<io::Result<Vec<_>>>()?;
-        paths.chunks(DELETE_BATCH).try_for_each(|batch| self.bucket.delete(batch))
+        // A lock that is held goes when it is released.
+        paths.retain(|path| !self.fence.holds(path));
+        paths.chunks(DELETE_BATCH).try_for_each(|batch| self.bucket.delete(&self.fence, batch))
     }
 
     fn lock(&self, key: &str, wait: bool) -> io::Result<Option<Box<dyn Lock>>> {
-        lease::take(&self.bucket, self.path(key)?, wait, &self.evicted)
+        lease::take(&self.bucket, self.path(key)?, wait, &self.fence)
     }
 }

@@ -10,9 +10,10 @@ mod web;
 
 use std::collections::HashMap;
 use std::io::{self, ErrorKind};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use bucket::Bucket;
+pub use request::random;
 pub use upload::PART_BYTES;
 use web::Server;
 use zarrplan_core::dataset::SourceFile;
@@ -21,6 +22,7 @@ use zarrplan_core::source::ReadAt;
 use super::location::is_web;
 use super::store::Backend;
 use super::{StorageFlags, redact};
+use crate::engine::lock;
 
 /// The request that asks for a file's size brings this much of its start, which nearly always holds its header.
 pub(super) const HEAD_BYTES: usize = 256 << 10;
@@ -64,11 +66,6 @@ pub(super) struct Remotes {
 struct Secrets {
     given: HashMap<String, String>,
     shown: HashMap<String, String>,
-}
-
-/// None of these tables can be left half changed, so a panic elsewhere does not spoil them.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Remotes {
@@ -169,7 +166,7 @@ impl Remotes {
             return Ok(Arc::new(web::Site { remotes, root }));
         }
         let (bucket, prefix) = self.bucket(location)?;
-        Ok(Arc::new(bucket::Prefix { remotes, root, bucket, prefix, evicted: Arc::default() }))
+        Ok(Arc::new(bucket::Prefix { remotes, root, bucket, prefix, fence: Arc::default() }))
     }
 }
 

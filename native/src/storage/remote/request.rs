@@ -42,7 +42,7 @@ pub(super) fn runtime() -> io::Result<&'static Runtime> {
 }
 
 /// A number that no other process or call will draw.
-pub(super) fn random() -> u64 {
+pub fn random() -> u64 {
     RandomState::new().hash_one((std::process::id(), Instant::now()))
 }
 
@@ -53,9 +53,19 @@ pub(super) struct Retrier {
 }
 
 impl Retrier {
-    pub(super) fn run<T>(&self, mut attempt: impl AsyncFnMut() -> io::Result<T>) -> io::Result<T> {
+    pub(super) fn run<T>(&self, attempt: impl AsyncFnMut() -> io::Result<T>) -> io::Result<T> {
+        self.run_while(|| Ok(()), attempt)
+    }
+
+    /// As [`Self::run`], but no attempt is made unless `is_allowed` has just succeeded.
+    pub(super) fn run_while<T>(
+        &self,
+        is_allowed: impl Fn() -> io::Result<()>,
+        mut attempt: impl AsyncFnMut() -> io::Result<T>,
+    ) -> io::Result<T> {
         let (mut first_failure, mut attempts) = (None, 0);
         loop {
+            is_allowed()?;
             attempts += 1;
             let error = match runtime()?.block_on(attempt()) {
                 Err(error) if matches!(error.kind(), TRANSIENT | UNREACHABLE) => error,

@@ -1,49 +1,80 @@
 //! Streams an object into a bucket: in one request if it is small, else in parts.
 
+use std::collections::VecDeque;
 use std::io::{self, Write};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicIsize, Ordering};
+use std::thread::{self, JoinHandle};
 
 use object_store::multipart::PartId;
 use object_store::path::Path;
 use object_store::{MultipartId, PutPayload};
 
 use super::bucket::{Bucket, marked};
+use super::lease::Fence;
 use super::request;
 use crate::storage::ObjectWriter;
+use crate::storage::concurrent::joined;
 
 /// What a writer to a bucket holds in memory. Some servers want all parts but the last to be of one size.
 pub const PART_BYTES: usize = 8 << 20;
 /// S3's limit.
 const MAX_PARTS: usize = 10_000;
+/// With this many parts of any uploads on their way, a writer waits for its own.
+const PARTS_AT_ONCE: isize = 5;
+
+static PARTS_ON_THEIR_WAY: AtomicIsize = AtomicIsize::new(0);
 
 pub(super) struct Upload {
     bucket: Arc<Bucket>,
+    fence: Arc<Fence>,
     path: Path,
     buffer: Vec<u8>,
     /// The upload that must be aborted if it is not completed.
     started: Option<MultipartId>,
     parts: Vec<PartId>,
+    /// The parts after those.
+    sending: VecDeque<JoinHandle<io::Result<PartId>>>,
     token: u64,
 }
 
 impl Upload {
-    pub(super) fn new(bucket: Arc<Bucket>, path: Path) -> Self {
-        Self { bucket, path, buffer: Vec::new(), started: None, parts: Vec::new(), token: request::random() }
+    pub(super) fn new(bucket: Arc<Bucket>, fence: Arc<Fence>, path: Path) -> Self {
+        let (buffer, started, parts, sending) = Default::default();
+        Self { bucket, fence, path, buffer, started, parts, sending, token: request::random() }
     }
 
+    /// Sends the buffer on its way. One connection is far slower than the threads that fill it.
     fn send_part(&mut self) -> io::Result<MultipartId> {
-        let (bucket, path, number) = (&self.bucket, &self.path, self.parts.len());
+        let (bucket, path, number) =
+            (Arc::clone(&self.bucket), self.path.clone(), self.parts.len() + self.sending.len());
         if number == MAX_PARTS {
             return Err(io::Error::other("it is larger than an upload can be; choose smaller chunks or shards"));
         }
         let id = match &self.started {
             Some(id) => id.clone(),
-            None => bucket.run(async |client| client.create_multipart_opts(path, marked(self.token).into()).await)?,
+            None => bucket.run(async |client| client.create_multipart_opts(&path, marked(self.token).into()).await)?,
         };
         self.started = Some(id.clone());
-        let payload = PutPayload::from(std::mem::take(&mut self.buffer));
-        self.parts.push(bucket.run(async |client| client.put_part(path, &id, number, payload.clone()).await)?);
+        let (payload, upload) = (PutPayload::from(std::mem::take(&mut self.buffer)), id.clone());
+        self.sending.push_back(thread::Builder::new().spawn(move || {
+            let sent = bucket.run(async |client| client.put_part(&path, &upload, number, payload.clone()).await);
+            PARTS_ON_THEIR_WAY.fetch_sub(1, Ordering::Relaxed);
+            sent
+        })?);
+        PARTS_ON_THEIR_WAY.fetch_add(1, Ordering::Relaxed);
+        self.collect_while(|oldest| {
+            oldest.is_finished() || PARTS_ON_THEIR_WAY.load(Ordering::Relaxed) >= PARTS_AT_ONCE
+        })?;
         Ok(id)
+    }
+
+    /// Waits for the oldest part that is on its way, as long as it is `due`.
+    fn collect_while(&mut self, due: impl Fn(&JoinHandle<io::Result<PartId>>) -> bool) -> io::Result<()> {
+        while let Some(oldest) = self.sending.pop_front_if(|oldest| due(oldest)) {
+            self.parts.push(joined(oldest.join())?);
+        }
+        Ok(())
     }
 }
 
@@ -65,11 +96,13 @@ impl Write for Upload {
 impl ObjectWriter for Upload {
     fn finish(mut self: Box<Self>) -> io::Result<()> {
         if self.started.is_none() {
-            return self.bucket.put(&self.path, &std::mem::take(&mut self.buffer).into());
+            return self.bucket.put(&self.fence, &self.path, &std::mem::take(&mut self.buffer).into());
         }
         let id = self.send_part()?;
-        let completed =
-            self.bucket.run(async |client| client.complete_multipart(&self.path, &id, self.parts.clone()).await);
+        self.collect_while(|_| true)?;
+        let completed = self
+            .bucket
+            .change(&self.fence, async |client| client.complete_multipart(&self.path, &id, self.parts.clone()).await);
         // If only the answer was lost, the second attempt finds the upload gone and the object there.
         if let Err(error) = completed
             && !matches!(self.bucket.owner(&self.path, self.token), Ok(Some((_, true))))
