@@ -98,6 +98,14 @@ impl CubeVariable {
         grid::volume(&self.shape).saturating_mul(self.dtype.size() as u64)
     }
 
+    /// The same array with no sources.
+    pub fn outline(&self) -> Self {
+        let Self { path, dims, shape, attrs, values, .. } = self;
+        let (path, dims, shape, attrs, values) =
+            (path.clone(), dims.clone(), shape.clone(), attrs.clone(), values.clone());
+        Self { path, dims, shape, attrs, values, sources: Vec::new(), segments: Vec::new(), ..*self }
+    }
+
     /// The same array with `values` as its one source, if it has them. Strings are then positions in that list,
     /// and a position past its end is the empty string.
     pub fn from_memory(&self) -> Cow<'_, Self> {
@@ -160,6 +168,6 @@ impl Source {
     /// The input among `datasets`, and the variable in it, that this stands for.
     pub fn stored<'a>(&'a self, datasets: &'a [Dataset]) -> (&'a Dataset, &'a Variable) {
         let dataset = &datasets[self.dataset];
-        (dataset, self.computed.as_deref().unwrap_or(&dataset.variables[self.variable]))
+        (dataset, self.computed.as_deref().unwrap_or_else(|| &dataset.variables[self.variable]))
     }
 }

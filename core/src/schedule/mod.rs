@@ -34,6 +34,8 @@ use crate::size::{ByteSize, MIB};
 const THREAD_BYTES: u64 = 3 * MIB;
 /// Loads of this many bytes, waiting for their requests, keep a fast link full. More would only take fresh pages.
 const IN_FLIGHT_BYTES: u64 = 256 * MIB;
+/// The same for one thread, which decodes this much while a request is answered.
+const THREAD_IN_FLIGHT_BYTES: u64 = 48 * MIB;
 /// The most stored bytes that neighbouring chunks are merged into for one read.
 pub const MERGED_READ_BYTES: u64 = 4 * MIB;
 /// How many chunks of a shard, for each thread, may be encoded ahead of their turn to be written.
@@ -195,7 +197,9 @@ impl Schedule {
             }
         }
         let needed = needs.total(limits);
-        let waiting = (2 * requests as u64).saturating_mul(needs.largest_load).min(IN_FLIGHT_BYTES);
+        let waiting = (2 * requests as u64)
+            .saturating_mul(needs.largest_load)
+            .min(IN_FLIGHT_BYTES.min(threads as u64 * THREAD_IN_FLIGHT_BYTES));
         let ahead = (2 * threads as u64).saturating_mul(needs.largest_load).saturating_add(waiting);
         let ahead = ahead.min(limits.memory.saturating_sub(needed));
         Ok(Self {

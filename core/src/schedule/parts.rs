@@ -123,16 +123,7 @@ pub fn restricted(variable: &CubeVariable, region: &[Range<u64>]) -> CubeVariabl
         });
         segments.push(Segment { source, axes: segment.axes.clone() });
     }
-    CubeVariable {
-        path: variable.path.clone(),
-        dims: variable.dims.clone(),
-        shape: variable.shape.clone(),
-        attrs: variable.attrs.clone(),
-        values: variable.values.clone(),
-        sources,
-        segments,
-        ..*variable
-    }
+    CubeVariable { sources, segments, ..variable.outline() }
 }
 
 fn elements(indices: &[Range<u64>], shape: &[u64], object: &[u64]) -> Region {

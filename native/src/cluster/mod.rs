@@ -13,6 +13,7 @@ mod scratch;
 mod script;
 mod snapshot;
 mod standing;
+mod unchanged;
 
 use std::fmt;
 use std::io::{self, Write};

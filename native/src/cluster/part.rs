@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::atomic::AtomicU64;
 
 use anyhow::{Context, Result};
-use zarrplan_core::cube::CubeVariable;
+use zarrplan_core::cube::{Cube, CubeVariable};
 use zarrplan_core::dataset::Dataset;
 use zarrplan_core::grid::{self, Region};
 use zarrplan_core::schedule::parts::{self, Share};
@@ -13,7 +13,7 @@ use zarrplan_core::zarr::metadata::WORK_FOLDER;
 
 use super::plan::{self, SharedPlan};
 use super::scratch::{self, Filler};
-use super::{Order, snapshot, unless_held};
+use super::{Order, unchanged, unless_held};
 use crate::convert::frozen::FrozenArray;
 use crate::convert::{Totals, Writer};
 use crate::engine::{Engine, Sink};
@@ -48,9 +48,6 @@ pub struct Worker<'a> {
     work: Store,
     lock: Box<dyn Lock>,
     plan: SharedPlan,
-    datasets: Vec<Dataset>,
-    /// As the engine reads them.
-    variables: Vec<CubeVariable>,
     /// What it has done so far.
     pub done: Done,
 }
@@ -72,13 +69,18 @@ impl<'a> Worker<'a> {
         })?;
         plan.check(order)?;
         interrupt::catch()?;
-        let mut snapshot = plan.snapshot(&work)?;
-        snapshot.restore_secrets(order)?;
-        let (datasets, mut variables) = (snapshot.cube.datasets, snapshot.cube.variables);
-        for variable in variables.iter_mut().filter(|it| it.values.is_some()) {
-            *variable = variable.from_memory().into_owned();
-        }
-        Ok(Self { order, number, show, work, lock, plan, datasets, variables, done: Done::default() })
+        Ok(Self { order, number, show, work, lock, plan, done: Done::default() })
+    }
+
+    /// The cube, with only the sources of the `wanted` boxes of some arrays. Refuses if their files have changed.
+    fn sources(&self, wanted: &[(usize, Region)]) -> Result<Cube> {
+        let mut snapshot = self.plan.snapshot(self.order.engine, &self.work, Some(wanted))?;
+        snapshot.restore_secrets(self.order)?;
+        let Cube { datasets, variables, .. } = &mut snapshot.cube;
+        wanted.iter().for_each(|(array, region)| variables[*array] = parts::restricted(&variables[*array], region));
+        let files = wanted.iter().flat_map(|(array, region)| unchanged::files_of(datasets, &variables[*array], region));
+        unchanged::check(self.order.engine, files.collect(), false)?;
+        Ok(snapshot.cube)
     }
 
     /// Copies this part's share of the staged arrays to scratch.
@@ -92,27 +94,22 @@ impl<'a> Worker<'a> {
     pub fn write(&mut self) -> Result<()> {
         let name = plan::journal_name(self.number);
         let mut journal = self.plan.journal().with_files(&self.work, &[journal::WHOLE.to_owned(), name.clone()])?;
-        let nothing = |(variable, array): (&CubeVariable, &FrozenArray)| {
-            let nowhere: Region = variable.shape.iter().map(|_| 0..0).collect();
-            (parts::restricted(variable, &nowhere), Target { layout: array.layout.clone(), objects: Vec::new() })
-        };
-        let mut work: Vec<_> = self.variables.iter().zip(&self.plan.frozen.arrays).map(nothing).collect();
-        let (mut files, mut staged) = (Vec::new(), Vec::new());
+        let nothing = |array: &FrozenArray| Target { layout: array.layout.clone(), objects: Vec::new() };
+        let mut targets: Vec<Target> = self.plan.frozen.arrays.iter().map(nothing).collect();
+        let (mut direct, mut staged) = (Vec::new(), Vec::new());
         for share @ &Share { array, .. } in &self.plan.parts.writes[self.number] {
-            let (variable, target) = &mut work[array];
-            let (shape, object) = (&self.variables[array].shape, target.layout.object());
-            let region = share.region(shape, object);
-            target.objects =
-                share.objects(shape, object).into_iter().flat_map(|it| journal.remaining(array, it)).collect();
+            let (shape, target) = (&self.plan.frozen.arrays[array].shape, &mut targets[array]);
+            let (region, objects) =
+                (share.region(shape, target.layout.object()), share.objects(shape, target.layout.object()));
+            target.objects = objects.into_iter().flat_map(|it| journal.remaining(array, it)).collect();
             self.done.resumed_objects += grid::volume(&grid::extent(&share.indices)) - target.object_count();
             if self.plan.parts.cells[array].is_none() {
-                *variable = parts::restricted(&self.variables[array], &region);
-                files.extend(snapshot::files_of(&self.datasets, variable, &region));
+                direct.push((array, region));
             } else if target.object_count() > 0 {
                 staged.push((array, region));
             }
         }
-        snapshot::check(self.order.engine, files, false)?;
+        let Cube { mut datasets, mut variables, .. } = self.sources(&direct)?;
 
         let holders = staged.iter().flat_map(|(array, region)| scratch::holders(&self.plan.parts, *array, region));
         self.ensure_spilled(holders.map(|(part, _)| part).collect())?;
@@ -121,14 +118,15 @@ impl<'a> Worker<'a> {
             let (scratch, cell) =
                 (self.plan.scratch(engine.storage, &self.work)?, parts.cells[array].as_deref().unwrap_or_default());
             let (refs, files) = scratch::locate(engine, &scratch, parts, (array, cell), &region)?;
-            work[array].0 = scratch::as_source(&self.variables[array], cell, &region, refs, files, &mut self.datasets);
+            variables[array] = scratch::as_source(&variables[array], cell, &region, refs, files, &mut datasets);
         }
 
+        let work: Vec<_> = variables.into_iter().zip(targets).collect();
         let jobs = jobs(&work);
-        let schedule = engine.schedule(&self.datasets, &jobs, self.work.root())?;
+        let schedule = engine.schedule(&datasets, &jobs, self.work.root())?;
         let writer = Writer { frozen: &self.plan.frozen, format: self.plan.format, store: &self.work };
         let Totals { objects, stored_bytes } =
-            writer.write(&jobs, &mut journal, &name, |sink| self.run(engine, &jobs, &schedule, sink))?;
+            writer.write(&jobs, &mut journal, &name, |sink| self.run(engine, &datasets, &jobs, &schedule, sink))?;
         self.work.flush()?;
         self.lock.check()?;
         journal.save(&self.work, &name)?;
@@ -136,9 +134,16 @@ impl<'a> Worker<'a> {
         Ok(())
     }
 
-    fn run(&self, engine: Engine<'_>, jobs: &[Job<'_>], schedule: &Schedule, sink: &dyn Sink) -> Result<()> {
+    fn run(
+        &self,
+        engine: Engine<'_>,
+        datasets: &[Dataset],
+        jobs: &[Job<'_>],
+        schedule: &Schedule,
+        sink: &dyn Sink,
+    ) -> Result<()> {
         let total = schedule.passes.iter().map(|pass| pass.bytes).sum();
-        (self.show)(total, &mut |progress| engine.run(&self.datasets, jobs, schedule, sink, progress))
+        (self.show)(total, &mut |progress| engine.run(datasets, jobs, schedule, sink, progress))
     }
 
     /// Returns once the files of these parts are in scratch, having made those that no other process is making.
@@ -174,17 +179,18 @@ impl<'a> Worker<'a> {
     fn fill(&self, scratch: &Store, part: usize) -> Result<u64> {
         let (parts, resources) = (&self.plan.parts, self.order.engine.resources);
         let shares = &parts.spills[part];
-        let work: Vec<_> = shares.iter().map(|it| scratch::filling(&self.variables[it.array], parts, it)).collect();
-        let files = shares.iter().zip(&work).flat_map(|(share, (variable, target))| {
-            snapshot::files_of(&self.datasets, variable, &share.region(&variable.shape, &target.layout.chunks))
-        });
-        snapshot::check(self.order.engine, files.collect(), false)?;
+        let region = |it: &Share| {
+            let cell = parts.cells[it.array].as_deref().unwrap_or_default();
+            (it.array, it.region(&self.plan.frozen.arrays[it.array].shape, cell))
+        };
+        let Cube { datasets, variables, .. } = self.sources(&Vec::from_iter(shares.iter().map(region)))?;
+        let work: Vec<_> = shares.iter().map(|it| scratch::filling(&variables[it.array], parts, it)).collect();
         let uploads = if storage::is_remote(scratch.root()) { 8 * storage::PART_BYTES as u64 } else { 0 };
         let resources = Resources { budget_bytes: resources.budget_bytes.saturating_sub(uploads), ..resources.clone() };
         let (engine, jobs) = (Engine { resources: &resources, ..self.order.engine }, jobs(&work));
-        let schedule = engine.schedule(&self.datasets, &jobs, scratch.root())?;
+        let schedule = engine.schedule(&datasets, &jobs, scratch.root())?;
         let filler = Filler::new(scratch, part, shares)?;
-        self.run(engine, &jobs, &schedule, &filler)?;
+        self.run(engine, &datasets, &jobs, &schedule, &filler)?;
         filler.finish()?;
         Ok(schedule.written_bytes())
     }

@@ -6,16 +6,19 @@
 use std::hash::Hash;
 use std::path::Path;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 use zarrplan_core::dataset::join_path;
+use zarrplan_core::grid::Region;
 use zarrplan_core::schedule::parts::Parts;
 use zarrplan_core::zarr::ZarrFormat;
 use zarrplan_core::zarr::metadata::WORK_FOLDER;
 
-use super::{Forecast, Order, Scan, snapshot, unless_held};
+use super::snapshot::{self, Page, Snapshot};
+use super::{Forecast, Order, Scan, unless_held};
 use crate::convert::frozen::{self, Frozen};
+use crate::engine::Engine;
 use crate::output::Output;
 use crate::output::journal::{self, Journal};
 use crate::storage::{self, Storage, Store};
@@ -39,7 +42,8 @@ pub struct SharedPlan {
     pub(super) inputs: Vec<String>,
     /// A folder of this plan's own, unless scratch is in the work folder.
     scratch: Option<String>,
-    cube_checksum: u64,
+    /// The index of the cube's file.
+    cube: Page,
 }
 
 pub(super) fn key(name: &str) -> String {
@@ -122,7 +126,7 @@ impl SharedPlan {
         let (digest, frozen) = (order.digest()?, conversion.frozen.clone());
         let is_same = |old: Self| {
             (&old.order, &old.frozen.fingerprint, &old.parts) == (&digest, &frozen.fingerprint, parts)
-                && old.cube_bytes(work).is_ok()
+                && old.snapshot(order.engine, work, None).is_ok()
         };
         if Self::read(work)?.is_some_and(is_same) {
             return Ok(forecast);
@@ -143,11 +147,11 @@ impl SharedPlan {
             conversion.journal.save(work, journal::WHOLE)?;
             earlier.iter().filter(|name| *name != journal::WHOLE).try_for_each(|name| work.delete(&key(name)))?;
         }
-        let cube = snapshot::write(&conversion.cube, order.engine.storage)?;
-        work.put(&key(CUBE), &cube)?;
+        let (file, cube) = snapshot::write(&conversion.cube, order.engine.storage)?;
+        work.put(&key(CUBE), &file)?;
         work.flush()?;
-        let (format, inputs, cube_checksum) = (order.recipe.zarr_format(), order.named_inputs()?, xxh3_64(&cube));
-        let plan = Self { frozen, parts: parts.clone(), format, order: digest, inputs, scratch, cube_checksum };
+        let (format, inputs) = (order.recipe.zarr_format(), order.named_inputs()?);
+        let plan = Self { frozen, parts: parts.clone(), format, order: digest, inputs, scratch, cube };
         work.replace(&key(PLAN), &serde_json::to_vec(&plan)?)?;
         Ok(forecast)
     }
@@ -167,16 +171,14 @@ impl SharedPlan {
         Ok(())
     }
 
-    fn cube_bytes(&self, work: &Store) -> Result<Vec<u8>> {
-        match work.get(&key(CUBE))? {
-            Some(bytes) if xxh3_64(&bytes) == self.cube_checksum => Ok(bytes),
-            _ => bail!("{} is damaged; {PLAN_AGAIN}", work.location(&key(CUBE))),
-        }
-    }
-
-    /// The inputs as they were scanned and joined.
-    pub(super) fn snapshot(&self, work: &Store) -> Result<snapshot::Snapshot> {
-        snapshot::read(&self.cube_bytes(work)?)
+    /// The inputs as they were scanned and joined: all, or those behind the `wanted` boxes of some arrays.
+    pub(super) fn snapshot(
+        &self,
+        engine: Engine<'_>,
+        work: &Store,
+        wanted: Option<&[(usize, Region)]>,
+    ) -> Result<Snapshot> {
+        Snapshot::read(engine, &work.location(&key(CUBE)), &self.cube, wanted)
     }
 
     /// Where staged arrays lie between their stages.

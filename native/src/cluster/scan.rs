@@ -9,7 +9,7 @@ use zarrplan_core::cube::Cube;
 use zarrplan_core::dataset::Format;
 use zarrplan_core::sharing;
 
-use super::{Order, snapshot};
+use super::{Order, unchanged};
 use crate::engine::Engine;
 use crate::inputs;
 
@@ -28,7 +28,7 @@ impl Scan {
         let is_current = |cube: &Cube| {
             let files = cube.datasets.iter().flat_map(|it| &it.files).collect();
             cube.datasets.iter().map(|it| &it.name).eq(&locations)
-                && snapshot::check(order.engine, files, false).is_ok()
+                && unchanged::check(order.engine, files, false).is_ok()
         };
         let join = || inputs::join(&locations, &order.recipe.combine_options(), storage, resources);
         let cube = kept.and_then(|path| read(path, &digest)).filter(is_current).map_or_else(join, Ok)?;

@@ -80,7 +80,7 @@ impl Sink for Filler<'_> {
         Ok(())
     }
 
-    fn store(&self, chunk: &Chunk<'_>, encoded: &[u8]) -> Result<()> {
+    fn store(&self, chunk: &Chunk<'_>, encoded: &mut Vec<u8>) -> Result<()> {
         let Open { writer, end, tables } = &mut *lock(&self.open);
         writer.write_all(encoded)?;
         tables[chunk.job][Tiling::number(&self.shares[chunk.job].indices, &chunk.index) as usize] =
@@ -162,5 +162,5 @@ pub(super) fn as_source(
     let (root, groups, notes) = Default::default();
     let name = "shared scratch".to_owned();
     datasets.push(Dataset { name, format: Format::Manifest, files, root, groups, variables: vec![stored], notes });
-    CubeVariable { sources, segments: vec![segment], ..parts::restricted(variable, region) }
+    CubeVariable { sources, segments: vec![segment], ..variable.outline() }
 }

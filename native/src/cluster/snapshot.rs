@@ -1,77 +1,187 @@
-//! The scanned and joined inputs in compact form, so that no part scans them again, and the checks that they still
-//! are what was scanned.
+//! The scanned and joined inputs in compact form, so that no part scans them again.
+//!
+//! The file is made of pages, and a part reads only those behind its share. Some pages list the inputs, the others
+//! each hold a run of one array's sources, and the last is the index.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::ErrorKind;
 use std::ops::Range;
 
 use anyhow::{Context, Result, bail};
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use zarrplan_core::cube::{Cube, CubeVariable};
-use zarrplan_core::dataset::{Dataset, Format, SourceFile};
-use zarrplan_core::read::Cells;
-use zarrplan_core::{grid, manifest, sharing};
+use xxhash_rust::xxh3::xxh3_64;
+use zarrplan_core::cube::{Cube, CubeVariable, Segment, Source};
+use zarrplan_core::dataset::{Dataset, Format, SourceFile, Variable};
+use zarrplan_core::grid::{self, Region};
+use zarrplan_core::grow::steps;
+use zarrplan_core::sharing;
+use zarrplan_core::source::ReadAt;
 
 use super::Order;
 use super::plan::PLAN_AGAIN;
 use crate::engine::Engine;
 use crate::inputs;
-use crate::storage::{self, Storage, concurrently};
+use crate::storage::{self, Storage};
 
-/// A cube, less what only joining needed.
+/// The inputs, or the sources, in a page.
+const PAGE_ITEMS: usize = 128;
+
+/// Where a page lies in the file.
 #[derive(Serialize, Deserialize)]
+pub(super) struct Page {
+    bytes: Range<u64>,
+    checksum: u64,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Index {
+    /// With no datasets, and with arrays whose sources are left out.
+    outline: Cube,
+    /// Each is a list of [`Input`].
+    inputs: Vec<Page>,
+    /// Each is a [`Run`], beside its array and the box that its segments lie in.
+    runs: Vec<(usize, Vec<Range<u64>>, Page)>,
+}
+
+/// A dataset with no variables, and whether its URLs had secrets, which are never stored.
+type Input = (Dataset, bool);
+
+#[derive(Serialize, Deserialize)]
+struct Run {
+    /// Each with its stored variable, unless it is computed.
+    sources: Vec<(Source, Option<Variable>)>,
+    /// They count the sources from the run's first.
+    segments: Vec<Segment>,
+}
+
+/// Part of a cube, less what only joining needed.
 pub(super) struct Snapshot {
     pub cube: Cube,
-    /// The datasets whose URLs had secrets, which are never stored.
+    /// The datasets whose URLs had secrets.
     signed: BTreeSet<usize>,
 }
 
-pub(super) fn write(cube: &Cube, storage: &Storage) -> Result<Vec<u8>> {
-    let (mut datasets, mut signed) = (Vec::with_capacity(cube.datasets.len()), BTreeSet::new());
-    for (at, dataset) in cube.datasets.iter().enumerate() {
-        let mut plain = |location: &str| {
-            let plain = storage::redact(location);
-            signed.extend((plain != location || storage.has_secret(location)).then_some(at));
-            storage::absolute(&plain)
-        };
-        let name = plain(&dataset.name)?;
-        let file = |it: &SourceFile| anyhow::Ok(SourceFile { location: plain(&it.location)?, ..it.clone() });
-        let files = dataset.files.iter().map(file).collect::<Result<_>>()?;
-        let (groups, variables, notes) = Default::default();
-        datasets.push(Dataset {
-            name,
-            format: dataset.format,
-            files,
-            root: dataset.root.clone(),
-            groups,
-            variables,
-            notes,
-        });
-    }
-    let mut variables = cube.variables.clone();
-    for variable in &mut variables {
-        if variable.values.is_some() {
-            variable.sources.truncate(1);
-            variable.segments.clear();
-        }
-        for source in variable.sources.iter_mut().filter(|source| source.computed.is_none()) {
-            let kept = &mut datasets[source.dataset].variables;
-            kept.push(source.stored(&cube.datasets).1.clone());
-            source.variable = kept.len() - 1;
-        }
-    }
-    let cube =
-        Cube { datasets, variables, groups: cube.groups.clone(), joined: cube.joined.clone(), notes: Vec::new() };
-    let snapshot = Snapshot { cube, signed };
-    Ok(sharing::scope(|| postcard::to_allocvec(&snapshot))?)
+fn append(file: &mut Vec<u8>, content: &impl Serialize) -> Result<Page> {
+    let (start, page) = (file.len() as u64, sharing::scope(|| postcard::to_allocvec(content))?);
+    file.extend_from_slice(&page);
+    Ok(Page { bytes: start..file.len() as u64, checksum: xxh3_64(&page) })
 }
 
-pub(super) fn read(bytes: &[u8]) -> Result<Snapshot> {
-    sharing::scope(|| postcard::from_bytes(bytes))
-        .with_context(|| format!("another build froze the plan; {PLAN_AGAIN}"))
+fn input(dataset: &Dataset, storage: &Storage) -> Result<Input> {
+    let mut is_signed = false;
+    let mut plain = |location: &str| {
+        let plain = storage::redact(location);
+        is_signed |= plain != location || storage.has_secret(location);
+        storage::absolute(&plain)
+    };
+    let (name, format, root) = (plain(&dataset.name)?, dataset.format, dataset.root.clone());
+    let file = |it: &SourceFile| anyhow::Ok(SourceFile { location: plain(&it.location)?, ..it.clone() });
+    let (files, (groups, variables, notes)) =
+        (dataset.files.iter().map(file).collect::<Result<_>>()?, Default::default());
+    Ok((Dataset { name, format, files, root, groups, variables, notes }, is_signed))
+}
+
+/// The file of `cube`, and the place of its index.
+pub(super) fn write(cube: &Cube, storage: &Storage) -> Result<(Vec<u8>, Page)> {
+    let (mut file, mut inputs, mut runs, mut variables) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+    for datasets in cube.datasets.chunks(PAGE_ITEMS) {
+        inputs.push(append(&mut file, &datasets.iter().map(|it| input(it, storage)).collect::<Result<Vec<_>>>()?)?);
+    }
+    for (array, variable) in cube.variables.iter().enumerate() {
+        if variable.values.is_some() {
+            // Any dataset will do for values that are in memory, and the first is always read.
+            let mut variable = variable.from_memory().into_owned();
+            variable.sources.iter_mut().for_each(|source| source.dataset = 0);
+            variables.push(variable);
+            continue;
+        }
+        let stored = |it: &Source| (it.clone(), it.computed.is_none().then(|| cube.stored(it).1.clone()));
+        let mut segments: Vec<&Segment> = variable.segments.iter().collect();
+        segments.sort_by_key(|segment| segment.source);
+        for segments in segments.chunk_by(|a, b| a.source / PAGE_ITEMS == b.source / PAGE_ITEMS) {
+            let first = segments[0].source;
+            let run = Run {
+                sources: variable.sources[first..=segments[segments.len() - 1].source].iter().map(stored).collect(),
+                segments: segments
+                    .iter()
+                    .map(|it| Segment { source: it.source - first, axes: it.axes.clone() })
+                    .collect(),
+            };
+            let hull = steps::hull(run.segments.iter().map(Segment::region)).unwrap_or_default();
+            runs.push((array, hull.to_vec(), append(&mut file, &run)?));
+        }
+        variables.push(variable.outline());
+    }
+    let (groups, joined) = (cube.groups.clone(), cube.joined.clone());
+    let outline = Cube { datasets: Vec::new(), variables, groups, joined, notes: Vec::new() };
+    let index = append(&mut file, &Index { outline, inputs, runs })?;
+    Ok((file, index))
+}
+
+/// `None` if a page is not as it was written.
+fn read_pages<T: DeserializeOwned>(file: &dyn ReadAt, pages: &[&Page]) -> Result<Option<Vec<T>>> {
+    let ranges: Vec<Range<u64>> = pages.iter().map(|page| page.bytes.clone()).collect();
+    if ranges.iter().any(|range| range.is_empty() || range.end > file.size()) {
+        return Ok(None);
+    }
+    let parse = |(bytes, page): (Vec<u8>, &&Page)| {
+        sharing::scope(|| (xxh3_64(&bytes) == page.checksum).then(|| postcard::from_bytes(&bytes).ok())?)
+    };
+    Ok(file.read_ranges(&ranges)?.into_iter().zip(pages).map(parse).collect())
 }
 
 impl Snapshot {
+    /// Reads what supplies the `wanted` boxes of some arrays, or everything, from the file at `location`.
+    pub fn read(engine: Engine<'_>, location: &str, index: &Page, wanted: Option<&[(usize, Region)]>) -> Result<Self> {
+        let damaged = || format!("{location} is damaged, or another build wrote it; {PLAN_AGAIN}");
+        let file = match engine.storage.open_file(location) {
+            Err(error) if error.kind() == ErrorKind::NotFound => bail!(damaged()),
+            opened => opened?.0,
+        };
+        let requests = if storage::is_remote(location) { engine.resources.requests_for(location) } else { 1 };
+        let file = storage::batched(file, requests);
+        let Index { outline: mut cube, inputs, mut runs } =
+            read_pages(&*file, &[index])?.with_context(damaged)?.remove(0);
+        if let Some(wanted) = wanted.map(|it| BTreeMap::from_iter(it.iter().map(|(array, region)| (array, region)))) {
+            runs.retain(|(array, hull, _)| {
+                wanted.get(array).is_some_and(|region| grid::intersect(hull, region).is_some())
+            });
+        }
+        let pages: Vec<&Page> = runs.iter().map(|(.., page)| page).collect();
+        let read: Vec<Run> = read_pages(&*file, &pages)?.with_context(damaged)?;
+
+        let used = read.iter().flat_map(|run| &run.sources).map(|(source, _)| source.dataset / PAGE_ITEMS);
+        let always = if wanted.is_some() { 0..1 } else { 0..inputs.len() };
+        let numbers = Vec::from_iter(BTreeSet::from_iter(used.chain(always)));
+        let pages: Vec<&Page> = numbers.iter().map(|&number| &inputs[number]).collect();
+        let mut signed = BTreeSet::new();
+        for (dataset, is_signed) in
+            read_pages::<Vec<Input>>(&*file, &pages)?.with_context(damaged)?.into_iter().flatten()
+        {
+            signed.extend(is_signed.then_some(cube.datasets.len()));
+            cube.datasets.push(dataset);
+        }
+        for (Run { sources, segments }, (array, ..)) in read.into_iter().zip(runs) {
+            let CubeVariable { sources: all, segments: placed, .. } = &mut cube.variables[array];
+            placed.extend(segments.into_iter().map(|it| Segment { source: all.len() + it.source, ..it }));
+            for (source, stored) in sources {
+                let page = numbers.partition_point(|number| *number < source.dataset / PAGE_ITEMS);
+                let dataset = page * PAGE_ITEMS + source.dataset % PAGE_ITEMS;
+                let variables = &mut cube.datasets[dataset].variables;
+                all.push(Source { dataset, variable: variables.len(), ..source });
+                variables.reserve_exact(usize::from(variables.is_empty()));
+                variables.extend(stored);
+            }
+        }
+        Ok(Self { cube, signed })
+    }
+
+    /// The datasets that take no secret to reach.
+    pub fn unsigned(&self) -> impl Iterator<Item = &Dataset> {
+        self.cube.datasets.iter().enumerate().filter(|(at, _)| !self.signed.contains(at)).map(|(_, dataset)| dataset)
+    }
+
     /// Learns the secrets of signed URLs again, from this process's own arguments and from the manifests among them.
     pub fn restore_secrets(&mut self, order: Order<'_>) -> Result<()> {
         let Engine { storage, resources } = order.engine;
@@ -93,64 +203,4 @@ impl Snapshot {
         }
         Ok(())
     }
-
-    /// Refuses if any input has changed. One that has gone, or that takes a secret to reach, cannot spoil finished
-    /// work: each part checked what it read.
-    pub fn check_all(&self, engine: Engine<'_>) -> Result<()> {
-        let mut files = Vec::new();
-        for (_, dataset) in self.cube.datasets.iter().enumerate().filter(|(at, _)| !self.signed.contains(at)) {
-            let is_listed = matches!(dataset.format, Format::Zarr(_)) && !dataset.name.starts_with("http");
-            let listed = if is_listed { engine.storage.list(&dataset.name)? } else { Vec::new() };
-            let listed: HashMap<&str, &SourceFile> = listed.iter().map(|it| (it.location.as_str(), it)).collect();
-            for file in &dataset.files {
-                match listed.get(file.location.as_str()) {
-                    Some(now) => compare(file, now)?,
-                    None => files.push(file),
-                }
-            }
-        }
-        check(engine, files, true)
-    }
-}
-
-/// The files that hold `region` of `variable`.
-pub(super) fn files_of<'a>(
-    datasets: &'a [Dataset],
-    variable: &CubeVariable,
-    region: &[Range<u64>],
-) -> Vec<&'a SourceFile> {
-    let mut files = Vec::new();
-    for segment in variable.segments.iter().filter(|_| variable.values.is_none()) {
-        let source = &variable.sources[segment.source];
-        let (dataset, stored) = (&datasets[source.dataset], source.stored(datasets).1);
-        let cells = Cells::new(dataset, stored);
-        if dataset.files.len() == 1 || cells.is_delegated() {
-            files.extend(&dataset.files);
-        } else if let Some(wanted) = segment.source_region(stored.shape.len(), region) {
-            let located = grid::indices(&grid::touched(&wanted, &cells.shape)).filter_map(|cell| cells.locate(&cell));
-            files.extend(
-                located.map(|it| it.file).collect::<BTreeSet<_>>().iter().map(|at| &dataset.files[*at as usize]),
-            );
-        }
-    }
-    files
-}
-
-/// Refuses if one of `files` is not as it was scanned. A server's files are held to this version from now on.
-pub(super) fn check(engine: Engine<'_>, mut files: Vec<&SourceFile>, may_be_gone: bool) -> Result<()> {
-    files.retain(|file| file.size.is_some());
-    files.sort_unstable_by_key(|file| &file.location);
-    files.dedup();
-    let remote = files.iter().find(|file| storage::is_remote(&file.location));
-    let requests = remote.map_or(1, |file| engine.resources.requests_for(&file.location));
-    let one = |file: &&SourceFile| match engine.storage.stat(&file.location) {
-        Err(error) if may_be_gone && error.kind() == ErrorKind::NotFound => Ok(()),
-        now => compare(file, &now?),
-    };
-    concurrently(&files, requests, one).map(drop)
-}
-
-fn compare(then: &SourceFile, now: &SourceFile) -> Result<()> {
-    let Some(change) = manifest::change(then, now) else { return Ok(()) };
-    bail!("since the parts were planned, {} {change}; {PLAN_AGAIN}", storage::redact(&then.location))
 }

@@ -6,7 +6,7 @@ use anyhow::{Result, bail, ensure};
 use zarrplan_core::grid;
 
 use super::plan::{self, SharedPlan};
-use super::scratch;
+use super::{scratch, unchanged};
 use crate::convert::Writer;
 use crate::convert::frozen::{Frozen, FrozenArray};
 use crate::engine::Engine;
@@ -104,8 +104,8 @@ pub fn finish(engine: Engine<'_>, location: &str) -> Result<Option<Vec<String>>>
             bail!("{name} is not published, as parts {parts} of {count} are not done; run them, and finish again")
         }
     }
-    let snapshot = plan.snapshot(&output.work)?;
-    snapshot.check_all(engine)?;
+    let snapshot = plan.snapshot(engine, &output.work, None)?;
+    unchanged::check_all(engine, snapshot.unsigned())?;
     output.check_inputs(&snapshot.cube.datasets)?;
 
     // A live archive gains files while its parts run. Inputs that cannot be listed any more have gained none.

@@ -156,7 +156,7 @@ impl Sink for Router<'_> {
         sink.encode(&chunk, data, encoder, out)
     }
 
-    fn store(&self, chunk: &Chunk<'_>, encoded: &[u8]) -> Result<()> {
+    fn store(&self, chunk: &Chunk<'_>, encoded: &mut Vec<u8>) -> Result<()> {
         let (sink, chunk) = self.route(chunk);
         sink.store(&chunk, encoded)
     }

@@ -100,7 +100,7 @@ impl Sink for Extremes {
         Ok(())
     }
 
-    fn store(&self, _: &Chunk<'_>, _: &[u8]) -> Result<()> {
+    fn store(&self, _: &Chunk<'_>, _: &mut Vec<u8>) -> Result<()> {
         Ok(())
     }
 }

@@ -54,7 +54,8 @@ pub trait Sink: Sync {
     fn encode(&self, chunk: &Chunk<'_>, data: &[u8], encoder: &mut Encoder, out: &mut Vec<u8>) -> Result<()>;
 
     /// Stores what [`Self::encode`] made. It may wait for storage, and holds no core meanwhile.
-    fn store(&self, chunk: &Chunk<'_>, encoded: &[u8]) -> Result<()>;
+    /// The buffer is lent whole, since a request must own what it sends.
+    fn store(&self, chunk: &Chunk<'_>, encoded: &mut Vec<u8>) -> Result<()>;
 }
 
 /// The storage and resources that runs use.

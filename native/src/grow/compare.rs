@@ -161,7 +161,7 @@ impl Sink for Judges<'_> {
         Ok(())
     }
 
-    fn store(&self, _: &Chunk<'_>, _: &[u8]) -> Result<()> {
+    fn store(&self, _: &Chunk<'_>, _: &mut Vec<u8>) -> Result<()> {
         Ok(())
     }
 }

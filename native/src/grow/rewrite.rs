@@ -230,7 +230,7 @@ impl Sink for Layers<'_> {
         encoder.encode(array.compressor().context("the array cannot be written")?, size, &data, out)
     }
 
-    fn store(&self, chunk: &Chunk<'_>, encoded: &[u8]) -> Result<()> {
+    fn store(&self, chunk: &Chunk<'_>, encoded: &mut Vec<u8>) -> Result<()> {
         let (index, region) = (chunk.index[1..].into(), chunk.region[1..].iter().cloned().collect());
         self.objects.store(&Chunk { lane: &self.lanes[chunk.job][chunk.target], index, region, ..*chunk }, encoded)
     }

@@ -92,7 +92,7 @@ impl Sink for Objects {
         }
     }
 
-    fn store(&self, chunk: &Chunk<'_>, encoded: &[u8]) -> Result<()> {
+    fn store(&self, chunk: &Chunk<'_>, encoded: &mut Vec<u8>) -> Result<()> {
         let Destination { store, prefix, keys, atomic, .. } = &self.destinations[chunk.job][chunk.target];
         let (object, inner) = chunk.lane.object_of(&chunk.index);
         let (id, key) = (
@@ -100,8 +100,9 @@ impl Sink for Objects {
             join_path(prefix, &keys.key(&object)),
         );
         if chunk.lane.layout.shards.is_none() {
-            if *atomic { store.replace(&key, encoded) } else { store.put(&key, encoded) }?;
-            self.complete(id, encoded.len() as u64);
+            let bytes = encoded.len() as u64;
+            store.put_lent(&key, encoded, *atomic)?;
+            self.complete(id, bytes);
             return Ok(());
         }
         let new = || {

@@ -87,7 +87,7 @@ impl Sink for Gauged<'_> {
         self.sink.map_or(Ok(()), |sink| sink.encode(chunk, data, encoder, out))
     }
 
-    fn store(&self, chunk: &Chunk<'_>, encoded: &[u8]) -> Result<()> {
+    fn store(&self, chunk: &Chunk<'_>, encoded: &mut Vec<u8>) -> Result<()> {
         self.sink.map_or(Ok(()), |sink| sink.store(chunk, encoded))
     }
 }

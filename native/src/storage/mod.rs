@@ -26,7 +26,7 @@ pub use location::{absolute, canonical, is_glob, is_remote, join, local_path, re
 use remote::Remotes;
 pub use remote::{PART_BYTES, random};
 pub use store::{Entry, Lock, ObjectWriter, Store};
-use zarrplan_core::dataset::SourceFile;
+use zarrplan_core::dataset::{SourceFile, split_path};
 use zarrplan_core::size::MIB;
 use zarrplan_core::source::{Open, ReadAt};
 
@@ -108,10 +108,15 @@ impl Storage {
             return local::find(location, path);
         }
         self.remote("open", location, |location| {
-            let object = if location.ends_with('/') { None } else { store::present(self.remotes.open(location, 1))? };
+            let open =
+                || if location.ends_with('/') { Ok(None) } else { store::present(self.remotes.open(location, 1)) };
+            let is_folder = || self.remotes.is_folder(location);
+            // A name with no ending is most likely a folder's, so both questions go out at once.
+            let is_bare = !split_path(location).1.contains('.');
+            let (object, early) = if is_bare { both(open, || Ok(Some(is_folder())))? } else { (open()?, None) };
             Ok(match object {
                 Some((_, file)) => Found::File(file),
-                None if self.remotes.is_folder(location)? => Found::Folder,
+                None if early.unwrap_or_else(is_folder)? => Found::Folder,
                 None => Found::Nothing,
             })
         })

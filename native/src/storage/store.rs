@@ -37,6 +37,9 @@ pub trait Lock: Send + Sync {
 pub(super) trait Backend: Send + Sync {
     fn get(&self, key: &str) -> io::Result<Option<Vec<u8>>>;
     fn put(&self, key: &str, bytes: &[u8], atomic: bool) -> io::Result<()>;
+    fn put_lent(&self, key: &str, bytes: &mut Vec<u8>, atomic: bool) -> io::Result<()> {
+        self.put(key, bytes, atomic)
+    }
     fn rename(&self, _from: &str, _to: &str) -> io::Result<()> {
         Err(io::ErrorKind::Unsupported.into())
     }
@@ -115,6 +118,11 @@ impl Store {
     /// Writes so that a reader sees the old object or the new one, also after a power cut.
     pub fn replace(&self, key: &str, bytes: &[u8]) -> io::Result<()> {
         self.at_key("write", key, || self.backend.put(key, bytes, true))
+    }
+
+    /// As [`Self::replace`] if `atomic`, else as [`Self::put`], with no copy of `bytes`. They may be gone afterwards.
+    pub fn put_lent(&self, key: &str, bytes: &mut Vec<u8>, atomic: bool) -> io::Result<()> {
+        self.at_key("write", key, || self.backend.put_lent(key, bytes, atomic))
     }
 
     /// Moves a flushed object over the one at `to` in one step. Only a folder can.

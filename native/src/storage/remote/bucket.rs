@@ -1,8 +1,9 @@
 //! Objects in a bucket.
 
-use std::io::{self, ErrorKind, Write};
+use std::io::{self, ErrorKind};
 use std::sync::Arc;
 
+use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt};
 use object_store::path::Path;
 use object_store::{Attribute, Attributes, GetOptions, ObjectMeta, ObjectStoreExt, PutPayload};
@@ -11,7 +12,7 @@ use object_store::{GetResult, UpdateVersion};
 use super::connect::Client;
 use super::lease::{self, Fence};
 use super::request::{self, Retrier, bucket_error};
-use super::upload::{PART_BYTES, Upload};
+use super::upload::Upload;
 use super::{Object, Remotes, Version, lock};
 use crate::storage::store::{Backend, present};
 use crate::storage::{Entry, Lock, ObjectWriter, join};
@@ -160,6 +161,10 @@ impl Prefix {
         self.path(key)
     }
 
+    fn upload(&self, key: &str) -> io::Result<Upload> {
+        Ok(Upload::new(Arc::clone(&self.bucket), Arc::clone(&self.fence), self.path_to_change(key)?))
+    }
+
     /// The part of `path` below `folder`. Some tools mark a folder by an empty object, which has none.
     fn below(path: &Path, folder: &Path) -> Option<String> {
         let rest = path.as_ref().strip_prefix(folder.as_ref())?.trim_start_matches('/');
@@ -181,16 +186,20 @@ impl Backend for Prefix {
     }
 
     fn put(&self, key: &str, bytes: &[u8], atomic: bool) -> io::Result<()> {
-        if bytes.len() <= 8 * PART_BYTES {
-            return self.bucket.put(&self.fence, &self.path_to_change(key)?, &bytes.to_vec().into());
-        }
-        let mut writer = self.writer(key, atomic)?;
-        writer.write_all(bytes)?;
-        writer.finish()
+        self.put_lent(key, &mut bytes.to_vec(), atomic)
+    }
+
+    fn put_lent(&self, key: &str, bytes: &mut Vec<u8>, _atomic: bool) -> io::Result<()> {
+        let (upload, room) = (self.upload(key)?, bytes.capacity());
+        let lent = Bytes::from(std::mem::take(bytes));
+        upload.whole(&lent)?;
+        // A connection may still hold on to it, as after an attempt that failed.
+        *bytes = lent.try_into_mut().map_or_else(|_| Vec::with_capacity(room), Vec::from);
+        Ok(())
     }
 
     fn writer(&self, key: &str, _atomic: bool) -> io::Result<Box<dyn ObjectWriter>> {
-        Ok(Box::new(Upload::new(Arc::clone(&self.bucket), Arc::clone(&self.fence), self.path_to_change(key)?)))
+        Ok(Box::new(self.upload(key)?))
     }
 
     fn list(&self, prefix: &str) -> io::Result<Vec<Entry>> {

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicIsize, Ordering};
 use std::thread::{self, JoinHandle};
 
+use bytes::Bytes;
 use object_store::multipart::PartId;
 use object_store::path::Path;
 use object_store::{MultipartId, PutPayload};
@@ -44,8 +45,35 @@ impl Upload {
         Self { bucket, fence, path, buffer, started, parts, sending, token: request::random() }
     }
 
-    /// Sends the buffer on its way. One connection is far slower than the threads that fill it.
-    fn send_part(&mut self) -> io::Result<MultipartId> {
+    /// Uploads an object that is all in memory.
+    pub(super) fn whole(mut self, bytes: &Bytes) -> io::Result<()> {
+        let last = if bytes.len() <= 8 * PART_BYTES { 0 } else { (bytes.len() - 1) / PART_BYTES * PART_BYTES };
+        for start in (0..last).step_by(PART_BYTES) {
+            self.send_part(bytes.slice(start..start + PART_BYTES).into())?;
+        }
+        self.end_with(bytes.slice(last..).into())
+    }
+
+    fn end_with(&mut self, last: PutPayload) -> io::Result<()> {
+        if self.started.is_none() {
+            return self.bucket.put(&self.fence, &self.path, &last);
+        }
+        let id = self.send_part(last)?;
+        self.collect_while(|_| true)?;
+        let Self { bucket, fence, path, parts, token, .. } = &*self;
+        let completed = bucket.change(fence, async |client| client.complete_multipart(path, &id, parts.clone()).await);
+        // If only the answer was lost, the second attempt finds the upload gone and the object there.
+        if let Err(error) = completed
+            && !matches!(bucket.owner(path, *token), Ok(Some((_, true))))
+        {
+            return Err(error);
+        }
+        self.started = None;
+        Ok(())
+    }
+
+    /// Sends a part on its way. One connection is far slower than the threads that fill it.
+    fn send_part(&mut self, payload: PutPayload) -> io::Result<MultipartId> {
         let (bucket, path, number) =
             (Arc::clone(&self.bucket), self.path.clone(), self.parts.len() + self.sending.len());
         if number == MAX_PARTS {
@@ -56,7 +84,7 @@ impl Upload {
             None => bucket.run(async |client| client.create_multipart_opts(&path, marked(self.token).into()).await)?,
         };
         self.started = Some(id.clone());
-        let (payload, upload) = (PutPayload::from(std::mem::take(&mut self.buffer)), id.clone());
+        let upload = id.clone();
         self.sending.push_back(thread::Builder::new().spawn(move || {
             let sent = bucket.run(async |client| client.put_part(&path, &upload, number, payload.clone()).await);
             PARTS_ON_THEIR_WAY.fetch_sub(1, Ordering::Relaxed);
@@ -81,7 +109,8 @@ impl Upload {
 impl Write for Upload {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         if self.buffer.len() == PART_BYTES && !bytes.is_empty() {
-            self.send_part()?;
+            let full = std::mem::take(&mut self.buffer);
+            self.send_part(full.into())?;
         }
         // Pages that are never written to cost nothing, and growing in steps would copy.
         self.buffer.reserve_exact(PART_BYTES - self.buffer.len());
@@ -95,22 +124,8 @@ impl Write for Upload {
 
 impl ObjectWriter for Upload {
     fn finish(mut self: Box<Self>) -> io::Result<()> {
-        if self.started.is_none() {
-            return self.bucket.put(&self.fence, &self.path, &std::mem::take(&mut self.buffer).into());
-        }
-        let id = self.send_part()?;
-        self.collect_while(|_| true)?;
-        let completed = self
-            .bucket
-            .change(&self.fence, async |client| client.complete_multipart(&self.path, &id, self.parts.clone()).await);
-        // If only the answer was lost, the second attempt finds the upload gone and the object there.
-        if let Err(error) = completed
-            && !matches!(self.bucket.owner(&self.path, self.token), Ok(Some((_, true))))
-        {
-            return Err(error);
-        }
-        self.started = None;
-        Ok(())
+        let rest = std::mem::take(&mut self.buffer);
+        self.end_with(rest.into())
     }
 }
 
