@@ -34,10 +34,10 @@ def run(bench: Bench) -> None:
             bucket.put([str(file) for file in files], [f"bench/in/{file.name}" for file in files])
             ours = [*convert(files, bench.scratch, chunks, "--endpoint", slow).args]
             ours[2:4] = "s3://bench/in", "s3://bench/ours"
-            theirs = peer("xarray_s3_convert", chunks, slow, "bench/theirs", "bench/in/*.nc")
+            theirs = peer("xarray_convert", chunks, "s3://bench/theirs", "bench/in/*.nc")
             zarrplan, xarray = bench.compare(
                 Command(ours, prepare=partial(clear, "bench/ours"), env=CREDENTIALS),
-                Command(theirs, prepare=partial(clear, "bench/theirs"), env=CREDENTIALS),
+                Command(theirs, prepare=partial(clear, "bench/theirs"), env=CREDENTIALS | {"AWS_ENDPOINT_URL": slow}),
                 repeats=3,
             )
             copies = [bench.scratch / name for name in ("ours", "theirs")]

@@ -2,6 +2,7 @@
 
 import filecmp
 import json
+import re
 import resource
 import subprocess
 from collections.abc import Sequence
@@ -15,9 +16,10 @@ from ..table import Figure
 from .convert import ROWS
 
 PARTS = 16
-# On the other rows a part lasts a tenth of a second, much of it spent in getting fresh memory.
+# On the other rows a part lasts a tenth of a second, so starting a process and getting fresh memory show.
 LARGE = {
     "Ten times the size": (inputs.cmip_century, "73x192x288"),
+    "Ten times the size, transposed": (inputs.cmip_century, "36500x4x6"),
     "20,000 files": (lambda: inputs.many(20_000), "100x90x180"),
 }
 
@@ -48,11 +50,13 @@ def run(bench: Bench) -> None:
         one = convert(archive(), whole, chunks).args
         parts = [[*convert(archive(), split, chunks).args, "--part", f"{part}/{PARTS}"] for part in range(PARTS)]
         remove(split)
-        plan = json.loads(subprocess.check_output([*map(str, parts[0]), "--dry-run", "--json", "--quiet"]))
+        submit = [BINARY, "submit", *parts[0][2:-2], "--scheduler=slurm", f"--parts={PARTS}", "--dry-run", "--json"]
+        plan = json.loads(subprocess.check_output([*map(str, submit), "--quiet"]))
         spills = [[*part, "--only", "spill"] for part in parts if plan["stages"] == 2]
         chain = [[*parts[0], "--only", "plan"], *spills, *parts, [BINARY, "finish", split]]
         # A job that is worth a cluster does not fit in one machine's memory, so there one process spills too.
-        spilling = [*one, "--memory", plan["scratch_bytes"] // 4, "--temp-dir", bench.scratch]
+        (memory,) = re.findall(r"--memory=\S+", plan["jobs"][-2]["script"])
+        spilling = [*one, memory, "--temp-dir", bench.scratch]
         runs: list[tuple[Path, Sequence[Sequence[object]]]] = [(whole, [one]), (split, chain)]
         if spills:
             runs.append((whole, [spilling]))
@@ -68,5 +72,5 @@ def run(bench: Bench) -> None:
             "Ratio": Figure(together / alone, "x", at_most=1.2),
         }
         for seconds in with_spill:
-            cells["To one process that spills"] = Figure(together / seconds, "x", at_most=1.2)
+            cells["To one process with a part's memory"] = Figure(together / seconds, "x", at_most=1.2)
         table.add(row, cells)
