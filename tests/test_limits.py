@@ -14,6 +14,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from conftest import refused, write_netcdf, zarrplan
+from servers import web_server
 
 MIB = 1 << 20
 GROUP = {".zgroup": {"zarr_format": 2}}
@@ -163,6 +164,21 @@ def test_either_side_of_a_headers_limit(tmp_path, write, most):
     within(tmp_path / "in.nc")
     write(tmp_path / "in.nc", most + 1)
     past(tmp_path / "in.nc", "in.nc", f"more than {most}", "another file")
+
+
+def test_a_store_without_consolidated_metadata(tmp_path):
+    for depth in range(34):
+        (tmp_path / ("g/" * depth)).mkdir(exist_ok=True)
+        (tmp_path / ("g/" * depth) / ".zgroup").write_text('{"zarr_format": 2}')
+    past(tmp_path, tmp_path, "32 deep", "loop of links")
+
+
+def test_objects_to_look_for_on_a_web_server(tmp_path):
+    (tmp_path / "a.zarr").mkdir()
+    documents = GROUP | array("v", [1_000_001], chunks=[1])
+    (tmp_path / "a.zarr/.zmetadata").write_text(json.dumps({"metadata": documents}))
+    with web_server(tmp_path) as (address, _):
+        past(f"{address}/a.zarr", "a.zarr", "1000000 objects", "bucket")
 
 
 def test_a_list_of_inputs(tmp_path):

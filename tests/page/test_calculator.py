@@ -137,6 +137,7 @@ def test_bad_input_gets_a_message_in_place_and_loses_nothing(page):
         ("dims", "time:8760,lat:-5", "not a length"),
         ("dims", "", "name and length"),
         ("dims", "a:1e15,b:1e15", "16 EiB"),
+        ("dims", ",".join(f"d{axis}:2" for axis in range(33)), "at most 32"),
         ("target-chunk-size", "50 & 60 #%+", "50 & 60"),
         ("chunking", "tme:5", "time"),
         ("source-chunks", "lat:0", "lat"),

@@ -50,8 +50,7 @@ pub fn role(dim: &str, coordinate: Option<&Attributes>) -> Role {
 pub fn from_attributes(attrs: &Attributes) -> Option<Role> {
     let text = |name| attrs.text(name).unwrap_or_default().trim().to_ascii_lowercase();
     let (standard_name, units) = (text("standard_name"), text("units"));
-    let compass =
-        |units: &str| units.starts_with("degree") && ["north", "east", "n", "e"].iter().any(|it| units.ends_with(it));
+    let is_compass = ["degN", "degE"].iter().any(|it| super::units::same(&units.replace(' ', "_"), it));
     Some(match (text("axis").as_str(), standard_name.as_str()) {
         ("t", _) => Role::Time,
         ("x" | "y", _) => Role::Horizontal,
@@ -62,7 +61,7 @@ pub fn from_attributes(attrs: &Attributes) -> Option<Role> {
         (_, "air_pressure" | "depth" | "height" | "altitude" | "model_level_number") => Role::Vertical,
         (_, "realization") => Role::Other,
         _ if super::time::is_time_units(&units) => Role::Time,
-        _ if units != "degree" && compass(&units) => Role::Horizontal,
+        _ if is_compass => Role::Horizontal,
         _ if matches!(units.as_str(), "pa" | "hpa" | "mbar" | "millibar" | "millibars" | "dbar") => Role::Vertical,
         _ if matches!(text("positive").as_str(), "up" | "down") => Role::Vertical,
         _ => return None,
@@ -125,6 +124,8 @@ mod tests {
             ("units", "days since 2000-01-01", Role::Time),
             ("units", "degrees_N", Role::Horizontal),
             ("units", "degree", Role::Bounds),
+            ("units", "degrees_kelvin", Role::Bounds),
+            ("units", "degrees east", Role::Horizontal),
             ("units", "hPa", Role::Vertical),
             ("positive", "down", Role::Vertical),
             ("standard_name", "realization", Role::Other),

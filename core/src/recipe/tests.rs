@@ -157,6 +157,8 @@ fn mistakes_get_the_nearest_name() {
         ("packing: {bits: 12}", "8, 16 or 32"),
         ("target_chunk_size: 50", "not a size"),
         ("target_chunk_size: 1MB\ntarget_chunk_size_mb: 1", "twice"),
+        ("rule: cost\ntarget_chunk_size_mb: n/a", "`target_chunk_size_mb: n/a`"),
+        ("\n", "it is empty"),
         ("datamesh: {token: x}", "not supported"),
     ];
     for (yaml, expected) in cases {

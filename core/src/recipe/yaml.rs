@@ -8,7 +8,12 @@ use super::{Recipe, RecipeError, suggest};
 impl Recipe {
     /// Reads and [checks](Self::check) a recipe file's text.
     pub fn from_yaml(text: &str) -> Result<Self, RecipeError> {
-        let recipe = serde_saphyr::from_str::<Option<Self>>(text).map_err(explain)?.unwrap_or_default();
+        // That is what a failed `> recipe.yaml` leaves, and the defaults are not what was meant.
+        if text.trim().is_empty() {
+            return Err(RecipeError("it is empty; write it again, or write `{}` for the defaults".into()));
+        }
+        let recipe =
+            serde_saphyr::from_str::<Option<Self>>(text).map_err(|error| explain(&error, text))?.unwrap_or_default();
         recipe.check().map(|()| recipe)
     }
 
@@ -25,7 +30,7 @@ impl Recipe {
                 _ => format!("{key}: {}\n", flow(value)),
             };
         }
-        yaml
+        if yaml.is_empty() { "{}\n".to_owned() } else { yaml }
     }
 
     /// The JSON Schema of recipe files, for editors.
@@ -69,7 +74,7 @@ fn is_plain(text: &str) -> bool {
         && !reserved.iter().any(|word| word.eq_ignore_ascii_case(text))
 }
 
-fn explain(error: Error) -> RecipeError {
+fn explain(error: &Error, text: &str) -> RecipeError {
     RecipeError(match error.without_snippet() {
         Error::SerdeUnknownField { field, expected, location } => {
             format!("line {}: unknown key `{field}`; {}", location.line(), suggest(field, expected.iter().copied()))
@@ -78,6 +83,9 @@ fn explain(error: Error) -> RecipeError {
             let cure = suggest(variant, expected.iter().copied());
             format!("line {}: unknown value `{variant}`; {cure}", location.line())
         }
-        other => other.to_string(),
+        other => match other.location().and_then(|at| text.lines().nth((at.line() as usize).checked_sub(1)?)) {
+            Some(line) => format!("{other}: `{:.80}`", line.trim()),
+            None => other.to_string(),
+        },
     })
 }

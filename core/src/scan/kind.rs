@@ -114,7 +114,8 @@ impl Kind {
             Self::Hdf4 => "it is HDF4, which is not read; convert it first, such as with `h4toh5`",
             Self::Zeros => "it starts with zeros, not a NetCDF header, as an unfinished download does; fetch it again",
             Self::Classic | Self::Hdf5(_) | Self::Unknown => {
-                "it is not NetCDF or HDF5, going by its first bytes; leave it out of the inputs"
+                "it is not NetCDF or HDF5, going by its first bytes, nor a manifest, which starts with `{`; \
+                 leave it out of the inputs"
             }
         }
     }

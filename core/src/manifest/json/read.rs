@@ -110,7 +110,9 @@ fn manifest(name: &str, tokens: &mut Tokens, taken: &mut Taken, tick: &dyn Fn())
             ("version", _) => match tokens.text()?.as_str() {
                 "1" | "1.0" => {}
                 other => {
-                    return Err(Problem::Invalid(format!("its `version` is {other:.20}; only 1, or none, is known")));
+                    return Err(Problem::Invalid(format!(
+                        "its `version` is {other:.20}; only the number 1, or none, is known"
+                    )));
                 }
             },
             ("refs", _) if form == Form::Json1 => {

@@ -109,11 +109,18 @@ fn section(text: &str, name: &str) -> Option<Settings> {
             inside = header.trim().strip_prefix("profile ").unwrap_or(header).trim().trim_matches('"') == name;
         }
         if inside {
-            let setting = line.split_once('=').map(|(key, value)| (key.trim().to_lowercase(), value.trim().to_owned()));
+            let setting =
+                line.split_once('=').map(|(key, value)| (key.trim().to_lowercase(), unquoted(value.trim()).to_owned()));
             found.get_or_insert_default().extend(setting.filter(|(_, value)| !value.is_empty()));
         }
     }
     found
+}
+
+/// One word without the quotes that it kept from a shell script. A command line keeps its own.
+fn unquoted(value: &str) -> &str {
+    let inside = ['"', '\''].into_iter().find_map(|quote| value.strip_prefix(quote)?.strip_suffix(quote));
+    inside.filter(|word| !word.contains(' ')).unwrap_or(value)
 }
 
 /// Credentials that a program prints: the profile's own, or the AWS CLI for roles and single sign-on.
@@ -172,4 +179,13 @@ fn a_profile_is_found_however_its_file_is_laid_out() {
     assert_eq!(section(text, "work"), Some(Settings::from([("region".into(), "c=d".into())])));
     assert_eq!(section(text, "default").unwrap()["region"], "a");
     assert_eq!(section(text, "other"), None);
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn quotes_around_a_word_are_no_part_of_it() {
+        let found = super::section("[a]\nregion = \"eu-west-1\"\ncredential_process = 'my tool' 'b'", "a").unwrap();
+        assert_eq!([&found["region"], &found["credential_process"]], ["eu-west-1", "'my tool' 'b'"]);
+    }
 }
