@@ -1,6 +1,7 @@
 """No name in an input leads out of a store, onto its own files or onto another array, or reaches the terminal raw."""
 
 import json
+import re
 
 import h5py
 import numpy as np
@@ -133,3 +134,26 @@ def test_names_that_only_look_dangerous_keep_their_own_values(place, format):
 def test_dropping_a_variable_keeps_one_whose_name_starts_alike(place):
     zarrplan("convert", write_hdf5(place / "in.h5", ["pm2", "pm2.5"]), place / "out.zarr", "--drop-variables", "pm2")
     assert sorted(zarr.open_group(place / "out.zarr")) == ["pm2.5", "time"]
+
+
+def test_control_characters_are_shown_and_not_obeyed(place):
+    trick = "\x1b]0;title\x07\x9b2J\r"
+    source = write_hdf5(place / "in.h5", ["v", f"w{trick}"])
+    with h5py.File(source, "a") as file:
+        file["v"].attrs["units"] = trick
+        file[f"link{trick}"] = h5py.SoftLink("nowhere")
+    store = place / "out.zarr"
+    commands = [
+        ("inspect", source, "--attributes"),
+        ("inspect", source, "--json"),
+        ("plan", source),
+        ("convert", source, store),
+        ("convert", source, store, "--variables", "v"),
+        ("verify", source, store),
+        ("manifest", source, place / "out.json", "--variables", "v"),
+    ]
+    for command in commands:
+        done = zarrplan(*command, code=None)
+        assert "title" in done.stdout + done.stderr, command
+        assert not re.search("[\x00-\x08\x0b-\x1f\x7f-\x9f]", done.stdout + done.stderr), command
+    assert json.loads(zarrplan(*commands[1]).stdout)["variables"]["v"]["attributes"]["units"] == trick

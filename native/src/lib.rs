@@ -12,6 +12,7 @@ pub mod output;
 pub mod resources;
 pub mod statistics;
 pub mod storage;
+pub mod terminal;
 pub mod timing;
 pub mod verify;
 pub mod zarr_store;

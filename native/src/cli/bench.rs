@@ -16,6 +16,7 @@ use super::plan_text::{origin, shape, table};
 use crate::inputs;
 use crate::resources::{ResourceFlags, Resources};
 use crate::storage::{Storage, StorageFlags, is_remote};
+use crate::terminal;
 use crate::timing::{Timer, Timing};
 use crate::zarr_store::ZarrStore;
 
@@ -87,7 +88,7 @@ pub fn run(args: Args) -> Result<()> {
     };
     let rows = assessment.reads.iter().map(time).collect::<Result<Vec<_>>>()?;
 
-    let mut out = io::stdout().lock();
+    let mut out = terminal::stdout();
     if args.json {
         let (chunks, shards) = (&layout.chunks, &layout.shards);
         let json = serde_json::json!({"variable": array.name, "chunks": chunks, "shards": shards, "storage": kind, "reads": rows});

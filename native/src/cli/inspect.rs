@@ -1,7 +1,7 @@
 //! `zarrplan inspect`.
 
 use std::collections::HashMap;
-use std::io::{self, BufWriter, Write};
+use std::io::{BufWriter, Write};
 
 use anyhow::{Context, Result, ensure};
 use zarrplan_core::dataset::{Dataset, Format};
@@ -11,6 +11,7 @@ use super::{Usage, inspect_manifest, inspect_text};
 use crate::inputs::{self, Reader};
 use crate::resources::{ReadingFlags, Resources};
 use crate::storage::{Storage, StorageFlags};
+use crate::terminal;
 use crate::zarr_store::ZarrStore;
 
 #[derive(clap::Args)]
@@ -45,7 +46,7 @@ pub fn run(args: Args) -> Result<()> {
     let (storage, resources) = (Storage::new(&args.storage), args.resources.detect()?);
     let mut notes = Vec::new();
     let locations = inputs::expand(&args.inputs, &storage, &mut notes)?;
-    let mut out = BufWriter::new(io::stdout().lock());
+    let mut out = BufWriter::new(terminal::stdout());
     let manifest = inspect_manifest::open(&locations, &storage)?;
     if !args.chunk.is_empty() {
         let manifest =

@@ -5,6 +5,8 @@ use std::io::{self, Write};
 
 use serde_json::Value;
 
+use crate::terminal;
+
 /// Whether a command writes, and how it reports. Each command words the help of `--dry-run` for itself.
 #[derive(clap::Args, Clone, Copy, Default)]
 pub struct Manner {
@@ -22,15 +24,15 @@ pub struct Manner {
 impl Manner {
     /// Tells the user things on stderr.
     pub fn notes(self, notes: impl IntoIterator<Item = impl Display>) -> io::Result<()> {
-        notes.into_iter().filter(|_| !self.quiet).try_for_each(|note| writeln!(io::stderr(), "note: {note}"))
+        notes.into_iter().filter(|_| !self.quiet).try_for_each(|note| writeln!(terminal::stderr(), "note: {note}"))
     }
 
     /// Prints the result, for programs or for people. That of a dry run is all that it is for, and is never left out.
     pub fn result(self, report: &Value, lines: &[String]) -> io::Result<()> {
         match self {
-            Self { json: true, .. } => writeln!(io::stdout(), "{report:#}"),
+            Self { json: true, .. } => writeln!(terminal::stdout(), "{report:#}"),
             Self { quiet: true, dry_run: false, .. } => Ok(()),
-            _ => writeln!(io::stdout(), "{}", lines.join("\n")),
+            _ => writeln!(terminal::stdout(), "{}", lines.join("\n")),
         }
     }
 }

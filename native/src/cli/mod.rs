@@ -30,6 +30,8 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
+use crate::terminal;
+
 /// Turns NetCDF archives into Zarr: right by default, and fast.
 #[derive(Parser)]
 #[command(name = "zarrplan", version, max_term_width = 110)]
@@ -86,7 +88,7 @@ pub fn main() -> ExitCode {
         return ExitCode::SUCCESS;
     }
     // With stderr gone too, the exit code is all that is left to say.
-    let _ = writeln!(io::stderr(), "error: {error:#}");
+    let _ = writeln!(terminal::stderr(), "error: {error:#}");
     ExitCode::from(if error.is::<Usage>() { 2 } else { 1 })
 }
 

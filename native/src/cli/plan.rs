@@ -1,7 +1,7 @@
 //! `zarrplan plan`.
 
 use std::collections::HashSet;
-use std::io::{self, Write};
+use std::io::Write;
 
 use anyhow::Result;
 use serde_json::{Value, json};
@@ -17,6 +17,7 @@ use crate::engine::Engine;
 use crate::inputs;
 use crate::resources::ReadingFlags;
 use crate::storage::{self, Storage, StorageFlags};
+use crate::terminal;
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -61,7 +62,7 @@ enum Print {
 }
 
 pub fn run(args: Args) -> Result<()> {
-    let mut out = io::stdout().lock();
+    let mut out = terminal::stdout();
     let recipe = args.recipe.recipe()?;
     let (storage, resources) = (Storage::new(&args.access), args.resources.detect()?);
     let cube = match (&args.dims, args.print) {
@@ -85,7 +86,7 @@ pub fn run(args: Args) -> Result<()> {
             let ranges = lossy::ranges(Engine { storage: &storage, resources: &resources }, cube, recipe, false)?;
             lossy::apply(cube, recipe, &ranges)?;
             let mut new = cube.notes.iter().filter(|note| said.insert(note.to_string()));
-            new.try_for_each(|note| writeln!(io::stderr(), "note: {note}"))?;
+            new.try_for_each(|note| writeln!(terminal::stderr(), "note: {note}"))?;
             arrays = Array::of_cube(cube);
         }
         arrays.extend(args.dims.as_ref().map(|dims| described(&args, dims, recipe)).transpose()?);
@@ -147,7 +148,7 @@ fn show(out: &mut impl Write, args: &Args, arrays: &[Array], recipe: &Recipe, st
         plan_text::frontier(out, name, &frontier)?;
     }
     for warning in &report.warnings {
-        writeln!(io::stderr(), "warning: {warning}")?;
+        writeln!(terminal::stderr(), "warning: {warning}")?;
     }
     Ok(None)
 }

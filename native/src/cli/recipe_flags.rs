@@ -2,7 +2,7 @@
 //!
 //! A command flattens the groups that it acts on, so a flag that it would ignore does not parse.
 
-use std::io::{self, Read, Write};
+use std::io::{Read, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
@@ -11,6 +11,7 @@ use zarrplan_core::recipe::{FLAGS, Flag, FlagGroup, Recipe, TARGET_VARIABLE, Tak
 use zarrplan_core::size::{ByteSize, MIB};
 
 use super::Usage;
+use crate::terminal;
 
 /// Selection and joining.
 pub const SELECTION: u8 = bit(FlagGroup::Selection);
@@ -59,7 +60,7 @@ impl<const GROUPS: u8> RecipeFlags<GROUPS> {
             );
         }
         for note in recipe.notes() {
-            writeln!(io::stderr(), "note: {note}")?;
+            writeln!(terminal::stderr(), "note: {note}")?;
         }
         Ok(recipe)
     }

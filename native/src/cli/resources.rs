@@ -1,11 +1,12 @@
 //! `zarrplan resources`.
 
-use std::io::{self, Write};
+use std::io::Write;
 
 use anyhow::Result;
 use zarrplan_core::size::ByteSize;
 
 use crate::resources::{self, ResourceFlags, Resources};
+use crate::terminal;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -19,9 +20,9 @@ pub struct Args {
 pub fn run(args: Args) -> Result<()> {
     let found = Resources::detect(&args.resources)?;
     for note in &found.notes {
-        writeln!(io::stderr(), "note: {note}")?;
+        writeln!(terminal::stderr(), "note: {note}")?;
     }
-    let mut out = io::stdout().lock();
+    let mut out = terminal::stdout();
     if args.json {
         return Ok(writeln!(out, "{}", serde_json::to_string_pretty(&found)?)?);
     }

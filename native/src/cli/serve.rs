@@ -8,6 +8,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, anyhow, ensure};
 use tiny_http::{Header, Method, Request, Response, Server};
 
+use crate::terminal;
+
 /// Each file's path in the site, and its bytes. Empty if the page was not built before the binary.
 const SITE: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/site.rs"));
 /// The same port every time keeps bookmarks working.
@@ -62,7 +64,7 @@ fn export(folder: &Path) -> Result<()> {
             .and_then(|()| fs::write(&path, bytes))
             .with_context(|| format!("cannot write {}", path.display()))?;
     }
-    Ok(writeln!(io::stdout(), "Wrote {} files to {}", SITE.len(), folder.display())?)
+    Ok(writeln!(terminal::stdout(), "Wrote {} files to {}", SITE.len(), folder.display())?)
 }
 
 fn serve(port: Option<u16>) -> Result<()> {
@@ -73,8 +75,8 @@ fn serve(port: Option<u16>) -> Result<()> {
     }?;
     let address = listener.local_addr()?;
     let server = Server::from_listener(listener, None).map_err(|error| anyhow!("cannot serve: {error}"))?;
-    writeln!(io::stdout(), "http://{address}/")?;
-    writeln!(io::stderr(), "Open that address in a browser. Ctrl-C stops the server.")?;
+    writeln!(terminal::stdout(), "http://{address}/")?;
+    writeln!(terminal::stderr(), "Open that address in a browser. Ctrl-C stops the server.")?;
     loop {
         let request = server.recv().context("cannot accept a connection")?;
         // A browser that stalls or goes away must not hold up the others.

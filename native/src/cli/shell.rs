@@ -1,7 +1,7 @@
 //! `zarrplan completions` and `zarrplan man`, both made from the definitions that `--help` is made from.
 
 use std::fs;
-use std::io::{self, Write};
+use std::io::Write;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
@@ -9,6 +9,7 @@ use clap::CommandFactory;
 use clap_complete::Shell;
 
 use super::Cli;
+use crate::terminal;
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -33,12 +34,12 @@ pub fn completions(args: CompletionsArgs) -> Result<()> {
     // `generate` panics if it cannot write, as to a closed pipe.
     let mut script = Vec::new();
     clap_complete::generate(args.shell, &mut Cli::command(), "zarrplan", &mut script);
-    Ok(io::stdout().write_all(&script)?)
+    Ok(terminal::stdout().write_all(&script)?)
 }
 
 pub fn man(ManArgs { folder }: ManArgs) -> Result<()> {
     fs::create_dir_all(&folder)
         .and_then(|()| clap_mangen::generate_to(Cli::command(), &folder))
         .with_context(|| format!("cannot write to {}", folder.display()))?;
-    Ok(writeln!(io::stdout(), "Wrote the man pages to {}", folder.display())?)
+    Ok(writeln!(terminal::stdout(), "Wrote the man pages to {}", folder.display())?)
 }

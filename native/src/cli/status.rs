@@ -1,6 +1,6 @@
 //! `zarrplan status`: how far a store has come.
 
-use std::io::{self, Write};
+use std::io::Write;
 
 use anyhow::{Result, bail};
 use serde_json::{Value, json};
@@ -12,6 +12,7 @@ use crate::output;
 use crate::output::guard::{self, Holds};
 use crate::output::journal::Journal;
 use crate::storage::{Storage, StorageFlags};
+use crate::terminal;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -62,7 +63,7 @@ pub fn run(args: Args) -> Result<()> {
         report["statistics"] = json!("stale");
         text += "\nIts statistics are not those of its steps. Unless a run is changing it, repeat the one that was stopped.";
     }
-    Ok(if args.json { writeln!(io::stdout(), "{report:#}") } else { writeln!(io::stdout(), "{text}") }?)
+    Ok(if args.json { writeln!(terminal::stdout(), "{report:#}") } else { writeln!(terminal::stdout(), "{text}") }?)
 }
 
 fn parts(Standing { count, done, pending, spill_pending }: &Standing) -> String {

@@ -19,6 +19,7 @@ use crate::engine::Engine;
 use crate::output::Output;
 use crate::resources::ResourceFlags;
 use crate::storage::{self, Storage, StorageFlags};
+use crate::terminal;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -117,7 +118,7 @@ pub fn run(args: Args) -> Result<()> {
         lines.push(format!("Scripts and logs: {folder}\nProgress: zarrplan status {}", shell_quote(store)));
     } else {
         if !manner.json && !manner.quiet {
-            writeln!(io::stderr(), "{}", lines.join("\n"))?;
+            writeln!(terminal::stderr(), "{}", lines.join("\n"))?;
         }
         lines =
             steps.iter().zip(&scripts).map(|(step, script)| format!("# ==> {}.sh <==\n{script}", step.name)).collect();

@@ -8,6 +8,7 @@ use super::recipe_flags::{RecipeFlags, SELECTION};
 use crate::inputs;
 use crate::resources::{ResourceFlags, Resources};
 use crate::storage::{Storage, StorageFlags};
+use crate::terminal;
 use crate::verify::{self, Report};
 
 #[derive(clap::Args)]
@@ -35,7 +36,7 @@ pub fn run(args: Args) -> Result<()> {
     let cube = inputs::load_cube(&args.inputs, &args.recipe.recipe()?.combine_options(), &storage, &resources)?;
     let mut report = verify::verify(&cube, &args.store, args.options, &storage, &resources)?;
     report.notes.extend(resources.notes);
-    let printed = if args.json { writeln!(io::stdout(), "{:#}", serde_json::to_value(&report)?) } else { Ok(()) };
+    let printed = if args.json { writeln!(terminal::stdout(), "{:#}", serde_json::to_value(&report)?) } else { Ok(()) };
     conclude(&report, printed, !args.json)
 }
 
@@ -43,9 +44,9 @@ pub fn run(args: Args) -> Result<()> {
 /// before, so that a closed pipe cannot turn a difference into a success.
 pub fn conclude(report: &Report, printed: io::Result<()>, as_text: bool) -> Result<()> {
     let print = |()| {
-        report.notes.iter().try_for_each(|note| writeln!(io::stderr(), "note: {note}"))?;
-        report.variables.iter().try_for_each(|variable| write!(io::stdout(), "{variable}"))?;
-        if report.ok { writeln!(io::stdout(), "{}", report.summary()) } else { Ok(()) }
+        report.notes.iter().try_for_each(|note| writeln!(terminal::stderr(), "note: {note}"))?;
+        report.variables.iter().try_for_each(|variable| write!(terminal::stdout(), "{variable}"))?;
+        if report.ok { writeln!(terminal::stdout(), "{}", report.summary()) } else { Ok(()) }
     };
     let printed = if as_text { printed.and_then(print) } else { printed };
     ensure!(report.ok, "{}", report.summary());

@@ -33,6 +33,7 @@ use zarrplan_core::recipe::Recipe;
 use crate::engine::Engine;
 use crate::interrupt;
 use crate::output::Request;
+use crate::terminal;
 
 /// The most parts. Slurm's arrays usually end at 1,001 tasks, and PBS's at 10,000.
 pub const MOST_PARTS: usize = 10_000;
@@ -59,7 +60,7 @@ pub struct Order<'a> {
 impl Order<'_> {
     /// Tells the user something.
     pub fn note(&self, text: &str) -> Result<()> {
-        Ok(if self.quiet { Ok(()) } else { writeln!(io::stderr(), "note: {text}") }?)
+        Ok(if self.quiet { Ok(()) } else { writeln!(terminal::stderr(), "note: {text}") }?)
     }
 
     /// Tries until there is a result, and says what for if that takes long.
