@@ -40,27 +40,6 @@ impl ReadAt for Vec<u8> {
     }
 }
 
-/// A range of a source, read from front to back.
-pub(crate) struct Sequence<'a> {
-    pub source: &'a dyn ReadAt,
-    pub left: Range<u64>,
-    /// Whether the source has failed, which a decoder would not tell apart from its own errors.
-    pub has_failed: bool,
-}
-
-impl io::Read for Sequence<'_> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let len = (self.left.end - self.left.start).min(buffer.len() as u64);
-        if len > 0 {
-            self.source
-                .read_at(self.left.start, &mut buffer[..len as usize])
-                .inspect_err(|_| self.has_failed = true)?;
-        }
-        self.left.start += len;
-        Ok(len as usize)
-    }
-}
-
 /// Opens the files that a dataset's chunks lie in.
 pub trait Open {
     /// Opens the file or object at `location`, a path or a URL.
@@ -74,26 +53,32 @@ impl Open for Arc<dyn ReadAt> {
     }
 }
 
-/// Reads a source from its start to its end.
+/// Reads a range of a source from its start to its end.
 pub struct Stream<'a> {
     source: &'a dyn ReadAt,
-    at: u64,
+    left: Range<u64>,
+    /// Whether the source has failed, which a decoder would not tell apart from its own errors.
+    pub(crate) has_failed: bool,
 }
 
 impl<'a> Stream<'a> {
-    /// A stream that asks `source` for `block_bytes` at a time.
+    /// All of `source`, which is asked for `block_bytes` at a time.
     pub fn buffered(source: &'a dyn ReadAt, block_bytes: usize) -> io::BufReader<Self> {
-        io::BufReader::with_capacity(block_bytes, Self { source, at: 0 })
+        Self::of_range(source, 0..source.size(), block_bytes)
+    }
+
+    pub(crate) fn of_range(source: &'a dyn ReadAt, left: Range<u64>, block_bytes: usize) -> io::BufReader<Self> {
+        io::BufReader::with_capacity(block_bytes, Self { source, left, has_failed: false })
     }
 }
 
 impl io::Read for Stream<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let len = (self.source.size() - self.at).min(buffer.len() as u64) as usize;
+        let len = (self.left.end - self.left.start).min(buffer.len() as u64) as usize;
         if len > 0 {
-            self.source.read_at(self.at, &mut buffer[..len])?;
+            self.source.read_at(self.left.start, &mut buffer[..len]).inspect_err(|_| self.has_failed = true)?;
         }
-        self.at += len as u64;
+        self.left.start += len as u64;
         Ok(len)
     }
 }

@@ -35,6 +35,14 @@ pub struct Records {
     place: u64,
 }
 
+/// What the passes read of one file's short record variables.
+struct Needed {
+    stride: u64,
+    steps: Range<u64>,
+    /// Each variable's offset in the file, and its bytes in a record.
+    fields: BTreeMap<u64, u64>,
+}
+
 /// One variable's part of a record.
 #[derive(Clone, Copy, Debug)]
 struct Field {
@@ -58,8 +66,7 @@ pub struct Block {
 impl Records {
     /// The files that are worth sorting for `passes`, in the order of their datasets, as many as fit in `room` bytes.
     pub fn plan(datasets: &[Dataset], jobs: &[Job<'_>], passes: &[Pass], room: u64) -> Vec<Self> {
-        // Per dataset: its stride, the needed steps, and each short variable's offset and bytes per step.
-        let mut needed: BTreeMap<usize, (u64, Range<u64>, BTreeMap<u64, u64>)> = BTreeMap::new();
+        let mut needed: BTreeMap<usize, Needed> = BTreeMap::new();
         for pass in passes.iter().filter(|pass| pass.stage != Stage::FromSpill) {
             for &piece in &pass.order {
                 let source = &jobs[pass.job].variable.sources[piece.source as usize];
@@ -68,14 +75,15 @@ impl Records {
                 let len = variable.bytes() / variable.shape[0];
                 if variable.values.is_none() && len <= GAP_BYTES && stride <= LONGEST_RECORD {
                     let own = pass.pieces.held(piece)[0].clone();
-                    let (_, steps, fields) = needed.entry(source.dataset).or_insert((stride, own.clone(), [].into()));
+                    let first = Needed { stride, steps: own.clone(), fields: BTreeMap::new() };
+                    let Needed { steps, fields, .. } = needed.entry(source.dataset).or_insert(first);
                     *steps = steps.start.min(own.start)..steps.end.max(own.end).min(variable.shape[0]);
                     fields.insert(offset, len);
                 }
             }
         }
         let (mut all, mut place) = (Vec::new(), 0);
-        for (dataset, (stride, steps, fields)) in needed {
+        for (dataset, Needed { stride, steps, fields }) in needed {
             let Some(records) = Self::new(dataset, stride, steps, &fields, place) else { continue };
             if records.is_worth_it() && records.end() <= room {
                 place = records.end();

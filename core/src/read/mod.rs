@@ -3,9 +3,13 @@
 //! A cell is the unit of reading: a stored chunk, or a slab of data that has no chunks. Fetching its bytes and
 //! decoding them are separate steps, so that a caller can merge requests or wait for a network without holding a core.
 
-use std::io::{self, BufReader};
+mod stored;
+
+use std::io;
 use std::ops::Range;
 
+pub(crate) use stored::GAP_BYTES;
+pub use stored::Stored;
 use xxhash_rust::xxh3::Xxh3;
 
 use crate::copy::{self, Place};
@@ -13,12 +17,10 @@ use crate::dataset::{ChunkRef, Chunks, Dataset, Storage, Values, Variable};
 use crate::filter::{Decoder, FilterError};
 use crate::grid;
 use crate::size::{ByteSize, MIB};
-use crate::source::{Open, ReadAt, Sequence};
+use crate::source::{Open, ReadAt, Stream};
 
 /// The most decoded bytes in a slab of data that has no chunks.
 const SLAB_BYTES: u64 = MIB;
-/// Reading through a gap of up to this many bytes is cheaper than another read.
-pub(crate) const GAP_BYTES: u64 = 16 << 10;
 /// A slab of short records covers at most this much of its file, or else [`LEAST_RECORDS`].
 const SPAN_BYTES: u64 = 4 * MIB;
 const LEAST_RECORDS: u64 = 64;
@@ -41,55 +43,6 @@ pub enum ReadError {
     #[error("{file}: `{variable}` {reason}; leave it out with --drop-variables {variable}")]
     #[expect(missing_docs)]
     Unreadable { file: String, variable: String, reason: String },
-}
-
-/// The stored bytes of one cell: `count` runs of `len` bytes, `stride` apart.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Stored {
-    /// A position in [`Dataset::files`].
-    pub file: u32,
-    /// Where the first run starts.
-    pub offset: u64,
-    /// Bytes in a run, or [`ChunkRef::WHOLE_FILE`].
-    pub len: u64,
-    /// More than one only for a slab of a record variable.
-    pub count: u64,
-    /// Bytes from one run to the next.
-    pub stride: u64,
-}
-
-impl Stored {
-    /// The ranges that [`Self::fetch`] reads one by one. None where it reads through the gaps between runs.
-    pub fn separate_runs(self) -> impl Iterator<Item = Range<u64>> {
-        let separate = self.count == 1 || self.stride.saturating_sub(self.len) > GAP_BYTES;
-        let starts = (0..if separate { self.count } else { 0 }).map(move |run| self.offset + run * self.stride);
-        starts.map(move |start| start..start.saturating_add(self.len))
-    }
-
-    /// Reads the runs, one after another, into `buffer` from `at`, and returns where they end there.
-    /// The buffer grows as needed and never shrinks, so reusing it costs nothing.
-    pub fn fetch(&self, source: &dyn ReadAt, buffer: &mut Vec<u8>, at: usize) -> io::Result<usize> {
-        let len = if self.len == ChunkRef::WHOLE_FILE { source.size() } else { self.len };
-        let span = |runs: u64| (runs - 1).saturating_mul(self.stride).saturating_add(len);
-        if self.offset.saturating_add(span(self.count)) > source.size() {
-            return Err(io::Error::new(io::ErrorKind::UnexpectedEof, "its data reaches past the end of the file"));
-        }
-        let close = self.stride.saturating_sub(len) <= GAP_BYTES;
-        let per_read = if close { (SLAB_BYTES / self.stride.max(1)).max(1) } else { 1 };
-        let mut end = at;
-        for first in (0..self.count).step_by(per_read as usize) {
-            let runs = per_read.min(self.count - first);
-            let read_end = end + usize::try_from(span(runs)).map_err(io::Error::other)?;
-            buffer.resize(buffer.len().max(read_end), 0);
-            source.read_at(self.offset + first * self.stride, &mut buffer[end..read_end])?;
-            let (start, len, stride) = (end, len as usize, self.stride as usize);
-            for run in 1..runs as usize {
-                buffer.copy_within(start + run * stride..start + run * stride + len, start + run * len);
-            }
-            end += runs as usize * len;
-        }
-        Ok(end)
-    }
 }
 
 /// A variable seen as a grid of cells. Each decodes to a full cell's worth of bytes, also at the edges.
@@ -235,11 +188,11 @@ impl<'a> Cells<'a> {
 
     fn stream(&self, cell: &[u64], chunk: &ChunkRef, source: &dyn ReadAt, out: &mut [u8]) -> Result<(), ReadError> {
         let len = if chunk.len == ChunkRef::WHOLE_FILE { source.size() } else { chunk.len };
-        let mut stored = Sequence { source, left: chunk.offset..chunk.offset.saturating_add(len), has_failed: false };
-        let buffered = BufReader::with_capacity(STREAM_BUFFER_BYTES as usize, &mut stored);
-        match self.variable.encoding.stream(self.variable.dtype.size(), chunk.filter_mask, buffered, out) {
+        let range = chunk.offset..chunk.offset.saturating_add(len);
+        let mut stored = Stream::of_range(source, range, STREAM_BUFFER_BYTES as usize);
+        match self.variable.encoding.stream(self.variable.dtype.size(), chunk.filter_mask, &mut stored, out) {
             Ok(()) => self.blank_past(cell, out),
-            Err(cause) if stored.has_failed => return Err(self.io_error(cell, cause)),
+            Err(cause) if stored.get_ref().has_failed => return Err(self.io_error(cell, cause)),
             Err(_) => return Err(self.corrupt(cell, FilterError("it does not decode to its shape".into()))),
         }
         Ok(())
