@@ -202,3 +202,7 @@ def test_convert_verifies_what_it_wrote(days, tmp_path, flags):
     text = zarrplan("convert", *days, tmp_path / "out.zarr", "--verify", *flags).stdout
     assert "matches its inputs" in text
     assert ("lossy" in text) == (flags[:1] in [("--packing",), ("--keep-bits",)])
+
+
+def test_attrs_is_refused_as_it_would_check_nothing():
+    assert "--attrs" in zarrplan("verify", "a.nc", "a.zarr", "--attrs", '{"title": "A"}', code=2).stderr

@@ -6,7 +6,7 @@ from pathlib import Path
 import netCDF4
 import pytest
 
-from conftest import contents, open_store, refused, zarrplan
+from conftest import contents, open_store, refused, write_netcdf, zarrplan
 
 from .samples import OUT, converted, damage_chunk, maps, noise, not_converted, series
 
@@ -82,3 +82,12 @@ def test_a_chunk_too_large_for_blosc_is_refused_while_planning():
         file.createVariable("v", "f4", ("y", "x"), chunksizes=(500, 500))
     flags = ["--chunking", "y:-1,x:-1", "--compression", "blosc:zstd:1", "--dry-run"]
     not_converted("a.nc", *flags, naming=["blosc", "GiB"])
+
+
+@pytest.mark.parametrize(("name", "cure"), [("all.nc", ".zarr"), ("out.zarr.zip", ".zarr"), ("refs.json", "manifest")])
+def test_a_store_named_like_a_file_needs_o(name, cure):
+    write_netcdf("a.nc", {"v": ("x", [1.0, 2.0])})
+    refused("convert", "a.nc", name, naming=[name, cure, "-o"])
+    assert not Path(name).exists()
+    zarrplan("convert", "a.nc", "-o", name)
+    assert open_store(name)["v"].values.tolist() == [1.0, 2.0]

@@ -48,6 +48,13 @@ def test_flags_in_the_text_exist():
     assert {it for it in unknown if it[0] not in FOR_CONTRIBUTORS} == set()
 
 
+def test_examples_in_the_help_fit_on_a_line():
+    helps = [zarrplan(*command, "--help", env={"COLUMNS": 100}).stdout for command in [[], *zip(commands())]]
+    lines = [line for text in helps for line in text.partition("Examples:\n")[2].split("\n\n")[0].splitlines()]
+    assert len(lines) > len(helps)
+    assert [line for line in lines if not re.match(r"  (\S+ .*)?zarrplan ", line)] == []
+
+
 def test_make_targets_exist():
     code = "\n".join(text for page in PAGES for text in quoted(page) + [block.code for block in blocks(page)])
     targets = set(re.findall(r"(?m)^([\w-]+):", (ROOT / "Makefile").read_text()))

@@ -21,7 +21,7 @@ use crate::storage::{Storage, StorageFlags};
 const APPEND_EXAMPLES: &str = "\
 Examples:
   zarrplan append today.nc archive.zarr
-  zarrplan append incoming/ s3://bucket/archive.zarr --quiet    # from cron: only new files are opened
+  zarrplan append incoming/ s3://bucket/archive.zarr --quiet    # only new files are opened
   zarrplan append corrected.nc archive.zarr --on-overlap last
   zarrplan append incoming/ --config maps-and-series.yaml       # to every store in its `outputs`
 
@@ -51,7 +51,11 @@ pub struct RegionArgs {
 }
 
 #[derive(clap::Args)]
-#[command(mut_arg("dry_run", |it| it.help("Show what would be written and rewritten, and write nothing")))]
+#[command(
+    mut_arg("dry_run", |it| it.help("Show what would be written and rewritten, and write nothing")),
+    mut_arg("attrs", |it| it.hide(true)),
+    mut_arg("unpack", |it| it.hide(true))
+)]
 struct Shared {
     #[command(flatten)]
     ends: Ends,

@@ -31,6 +31,7 @@ use crate::storage::{self, Storage, StorageFlags};
 #[command(
     mut_arg("paths", |it| it.help("NetCDF or HDF5 files, folders, quoted globs, @list.txt, URLs or manifests; then OUT, unless -o gives it")),
     mut_arg("output", |it| it.help("The manifest to write. Its name ends in .json, .json.gz or .parq")),
+    mut_arg("unpack", |it| it.hide(true)),
     mut_arg("dry_run", |it| it.help("Make the manifest and report on it, but do not write it"))
 )]
 pub struct Args {

@@ -32,9 +32,17 @@ use clap::{Parser, Subcommand};
 
 use crate::terminal;
 
+const EXAMPLES: &str = "\
+Examples:
+  zarrplan inspect era5/
+  zarrplan convert era5/ era5.zarr
+  zarrplan convert era5.zarr series.zarr --access-pattern temporal    # rechunk
+
+`zarrplan COMMAND --help` lists a command's flags.";
+
 /// Turns NetCDF archives into Zarr: right by default, and fast.
 #[derive(Parser)]
-#[command(name = "zarrplan", version, max_term_width = 110)]
+#[command(name = "zarrplan", version, max_term_width = 110, after_help = EXAMPLES)]
 pub struct Cli {
     #[command(subcommand)]
     command: Command,

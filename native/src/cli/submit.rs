@@ -24,10 +24,10 @@ use crate::terminal;
 const EXAMPLES: &str = "\
 Examples:
   zarrplan submit --scheduler slurm --parts 64 --account ab12 era5/ era5.zarr
-  zarrplan submit --parts 200 --config site.yaml 'cmip/**/*.nc' series.zarr --access-pattern temporal --dry-run
+  zarrplan submit --parts 200 --config site.yaml 'cmip/**/*.nc' tas.zarr --dry-run
 
---threads, --memory and --temp-dir are those of each job. By default a job has up to 4 threads, and the memory
-that its schedule needs. If a chain fails, submit it again: finished work is kept.";
+--threads, --memory and --temp-dir are those of each job. By default a job has up to 4 threads, and
+the memory that its schedule needs. If a chain fails, submit it again: finished work is kept.";
 
 #[derive(clap::Args)]
 #[command(override_usage = "zarrplan submit [OPTIONS] --parts <N> <INPUT>... <STORE>", after_help = EXAMPLES)]

@@ -20,8 +20,8 @@ use crate::storage::{Storage, StorageFlags};
 
 const EXAMPLES: &str = "\
 Examples:
-  zarrplan create-template 2020-01.nc era5.zarr --global-start 1980-01-01 --global-end 2024-12-31T23:00 --freq 1h
-  zarrplan create-template tas_1850.nc tas.zarr --global-start 1850-01 --global-end 2014-12 --freq 1MS
+  zarrplan create-template 2020.nc era5.zarr --global-start 1980 --global-end 2024-12-31T23:00
+  zarrplan create-template 1850.nc tas.zarr --global-start 1850 --global-end 2014-12 --freq 1MS
 
 The inputs are samples: they give the variables and the grid, and their steps are not written.
 Fill the store with `zarrplan write-region`.";

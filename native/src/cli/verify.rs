@@ -4,6 +4,7 @@ use std::io::{self, Write};
 
 use anyhow::{Result, ensure};
 
+use super::Usage;
 use super::recipe_flags::{RecipeFlags, SELECTION};
 use crate::inputs;
 use crate::resources::{ResourceFlags, Resources};
@@ -12,6 +13,11 @@ use crate::terminal;
 use crate::verify::{self, Report};
 
 #[derive(clap::Args)]
+#[command(mut_arg("attrs", |it| it.hide(true)), after_help = "Examples:
+  zarrplan verify era5/ era5.zarr
+  zarrplan verify incoming/ archive.zarr --partial --sample
+
+Repeat the flags with which the inputs were selected and joined. The exit code is 1 if they differ.")]
 pub struct Args {
     /// What the store was made from: files, folders, quoted globs, @list.txt or URLs
     #[arg(required = true, value_name = "INPUT")]
@@ -32,6 +38,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<()> {
+    ensure!(!args.recipe.is_given("attrs"), Usage("the root's attributes are not compared; leave out --attrs".into()));
     let (storage, resources) = (Storage::new(&args.storage), Resources::detect(&args.resources)?);
     let cube = inputs::load_cube(&args.inputs, &args.recipe.recipe()?.combine_options(), &storage, &resources)?;
     let mut report = verify::verify(&cube, &args.store, args.options, &storage, &resources)?;

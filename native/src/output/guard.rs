@@ -77,6 +77,16 @@ pub fn refuse_if_they_overlap(outputs: &[String]) -> Result<()> {
     Ok(())
 }
 
+/// Refuses a new store whose name shows that its author expects another format.
+pub fn refuse_if_named_as_a_file(output: &str) -> Result<()> {
+    let cure = match output.rsplit_once('.').map(|(_, ending)| ending) {
+        Some("json" | "gz" | "parq") => "For a manifest, run `zarrplan manifest`",
+        Some("nc" | "nc4" | "h5" | "zip") => "End its name in .zarr",
+        _ => return Ok(()),
+    };
+    bail!("{output} is named like a file, but a Zarr store is a folder. {cure}; to keep the name, give it with -o")
+}
+
 /// Refuses an existing `output` that holds an input or a file that an input points to.
 pub fn refuse_if_it_holds_an_input(output: &str, datasets: &[Dataset]) -> Result<()> {
     let (place, mut seen) = (resolved(output), HashSet::new());

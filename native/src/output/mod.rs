@@ -74,8 +74,11 @@ impl Output {
         let (is_file, holds) = both(|| Ok(storage.stat(&request.location).is_ok()), || guard::look(&place))?;
         if is_file {
             bail!(
-                "{name} is a file, and --overwrite replaces only Zarr stores; put the output last, or name it with -o OUT"
+                "{name} is a file, so it cannot be the output, even with --overwrite; name the store last, or with -o OUT"
             );
+        }
+        if holds == Holds::Nothing && !request.explicit {
+            guard::refuse_if_named_as_a_file(name)?;
         }
         // A run killed while it published has left both its metadata and its plan. `refuse_existing` settles that.
         let is_publishing = holds == Holds::Store && stored_plan(&place)?.is_some();

@@ -37,7 +37,7 @@ pub struct StorageFlags {
     /// Read public buckets without credentials
     #[arg(long)]
     pub anonymous: bool,
-    /// The server that holds the buckets, such as https://minio.example.org
+    /// The server that holds the buckets, such as `https://minio.example.org`
     #[arg(long, value_name = "URL", value_parser = endpoint)]
     pub endpoint: Option<String>,
 }
