@@ -19,6 +19,15 @@ def test_a_crate_holds_its_licences_and_no_tests_or_tools(crate, own):
     assert {path.split("/")[0] for path in files if "/" in path} <= {"native", "src"}
 
 
+def test_only_the_reference_readers_need_cmake_or_a_cpp_compiler():
+    def crates(*flags):
+        command = ["cargo", "tree", "--frozen", "--package", "zarrplan", "--edges", "normal,build", "--prefix", "none"]
+        tree = subprocess.check_output([*command, *flags], cwd=ROOT, text=True)
+        return {line.split()[0] for line in tree.splitlines()}
+
+    assert crates("--features", "reference-readers") - crates() >= {"cmake", "link-cplusplus"}
+
+
 def test_every_linked_library_has_a_notice_and_none_is_copyleft():
     notices = subprocess.check_output([sys.executable, ROOT / "scripts/release/notices.py"], text=True)
     assert all(holder in notices for holder in ("The HDF Group", "Unidata", "Francesc Alted", "yew "))
