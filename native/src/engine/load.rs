@@ -96,10 +96,9 @@ impl Run<'_> {
         }
         load.pieces.clone().zip(pieces).try_for_each(|(turn, &piece)| {
             let (placed, all) = (Placed::new(pass, piece), 0..pass.pieces.bytes(piece) as usize);
-            self.spills[pass.job].read(pass, turn, fetched, |stored| {
-                self.cores.with(|Core { decoder, gathered, .. }| {
-                    placed.fill(pass, all, buffer, gathered, |out| super::spill::decode(decoder, stored, out))
-                })
+            let stored = self.spills[pass.job].read(pass, turn, fetched)?;
+            self.cores.with(|Core { decoder, gathered, .. }| {
+                placed.fill(pass, all, buffer, gathered, |out| super::spill::decode(decoder, stored, out))
             })
         })
     }

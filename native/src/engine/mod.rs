@@ -136,7 +136,7 @@ impl Engine<'_> {
             reference: Reference::new(self.storage),
             sorted: Sorted::new(*self, datasets, schedule)?,
             loaded: (0..loads).map(|_| RwLock::new(None)).collect(),
-            spills: jobs.iter().map(|_| Spill::default()).collect(),
+            spills: jobs.iter().map(|_| Spill::new(&self.resources.temp_dir, schedule.threads)).collect(),
             cores: Cores {
                 idle: Mutex::new((0..schedule.threads).map(|_| Core::default()).collect()),
                 freed: Condvar::new(),
@@ -213,7 +213,7 @@ struct Run<'a> {
     /// The buffer of each load, while it lives.
     loaded: Vec<RwLock<Option<Buffer>>>,
     /// By job.
-    spills: Vec<Spill>,
+    spills: Vec<Spill<'a>>,
     cores: Cores,
 }
 
@@ -249,12 +249,7 @@ impl Run<'_> {
             }
         })?;
         match pass.stage {
-            Stage::ToSpill => self.spills[pass.job].write(
-                &self.engine.resources.temp_dir,
-                &self.schedule.passes[at + 1..],
-                emit,
-                encoded,
-            )?,
+            Stage::ToSpill => self.spills[pass.job].write(&self.schedule.passes[at + 1..], emit, encoded)?,
             _ => self.sink.store(&chunk, encoded)?,
         }
         self.progress.fetch_add(pass.bytes_of(emit), Ordering::Relaxed);

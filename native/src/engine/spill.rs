@@ -1,9 +1,10 @@
-//! The file that holds an array's cells between its two passes.
+//! The files that hold an array's cells between its two passes.
 //!
-//! It has no name, so the system removes it however the run ends, a kill included.
+//! They have no names, so the system removes them however the run ends, a kill included.
 
 use std::fs::{self, File};
 use std::io;
+use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::sync::{Arc, Mutex};
@@ -23,6 +24,8 @@ use crate::storage::{explain, paging};
 /// and is read ahead, so that the disk works while the threads do.
 const CACHED_BYTES: u64 = 2048 * MIB;
 const STEP_BYTES: u64 = 16 * MIB;
+/// The system lets one thread at a time write to a file, so each thread gets one, up to this many.
+const MOST_FILES: usize = 8;
 
 pub(super) fn decode(decoder: &mut Decoder, stored: &[u8], out: &mut [u8]) -> Result<()> {
     let encoding = Encoding { filters: Vec::from_iter(SPILL_CODEC.filter()), ..Encoding::default() };
@@ -50,70 +53,90 @@ pub(super) fn unnamed_file(folder: &Path) -> io::Result<File> {
     fs::create_dir_all(folder).and_then(|()| tempfile::tempfile_in(folder))
 }
 
-#[derive(Default)]
-pub(super) struct Spill(Mutex<Option<Open>>);
+pub(super) struct Spill<'a> {
+    folder: &'a Path,
+    threads: usize,
+    open: Mutex<Option<Open>>,
+}
 
 struct Open {
-    file: Arc<File>,
-    end: u64,
-    /// The offset and length of each cell, by its number among the reading pass's pieces.
-    cells: Vec<(u64, usize)>,
+    /// Each with its length.
+    files: Vec<(Arc<File>, u64)>,
+    /// By a cell's number among the reading pass's pieces.
+    cells: Vec<Place>,
     unread: usize,
 }
 
-impl Spill {
+#[derive(Clone, Default)]
+struct Place {
+    file: usize,
+    bytes: Range<u64>,
+}
+
+impl<'a> Spill<'a> {
+    /// Makes no file until the first cell comes.
+    pub fn new(folder: &'a Path, threads: usize) -> Self {
+        Self { folder, threads, open: Mutex::default() }
+    }
+
+    fn start(&self, readers: &[Pass]) -> io::Result<Open> {
+        let file = |_| Ok((unnamed_file(self.folder)?.into(), 0));
+        Ok(Open {
+            files: (0..self.threads.min(MOST_FILES)).map(file).collect::<io::Result<_>>()?,
+            cells: vec![Place::default(); readers[0].pieces.count()],
+            unread: readers.iter().take_while(|it| it.job == readers[0].job).map(|it| it.order.len()).sum(),
+        })
+    }
+
     /// Adds the cell of `emit`, for the first of the `later` passes to load, and any others of its job.
-    pub fn write(&self, folder: &Path, later: &[Pass], emit: Emit, encoded: &[u8]) -> Result<()> {
-        let reader = &later[0];
-        let failed = |cause| explain("spill to", folder.display(), cause);
-        let mut guard = lock(&self.0);
+    pub fn write(&self, later: &[Pass], emit: Emit, encoded: &[u8]) -> Result<()> {
+        let (reader, failed) = (&later[0], |cause| explain("spill to", self.folder.display(), cause));
+        let mut guard = lock(&self.open);
         let open = match &mut *guard {
             Some(open) => open,
-            empty => empty.insert(Open {
-                file: unnamed_file(folder).map_err(failed)?.into(),
-                end: 0,
-                cells: vec![(0, 0); reader.pieces.count()],
-                unread: later.iter().take_while(|it| it.job == reader.job).map(|it| it.order.len()).sum(),
-            }),
+            empty => empty.insert(self.start(later).map_err(failed)?),
         };
-        let (file, offset) = (Arc::clone(&open.file), open.end);
-        open.cells[reader.pieces.id(Piece { source: emit.lane, number: emit.chunk as u32 })] = (offset, encoded.len());
-        open.end += encoded.len() as u64;
+        // Whoever is writing to a file holds a reference to it.
+        let idlest = open.files.iter_mut().enumerate().min_by_key(|(_, (file, end))| (Arc::strong_count(file), *end));
+        let (number, (file, end)) = idlest.context("there is no thread to spill with")?;
+        let (file, bytes) = (Arc::clone(file), *end..*end + encoded.len() as u64);
+        *end = bytes.end;
+        let cell = reader.pieces.id(Piece { source: emit.lane, number: emit.chunk as u32 });
+        open.cells[cell] = Place { file: number, bytes: bytes.clone() };
         drop(guard);
-        file.write_all_at(encoded, offset).map_err(failed)?;
-        let steps = offset / STEP_BYTES..(offset + encoded.len() as u64) / STEP_BYTES;
-        for step in steps.filter(|_| reader.bytes > CACHED_BYTES) {
+
+        file.write_all_at(encoded, bytes.start).map_err(failed)?;
+        for step in (bytes.start / STEP_BYTES..bytes.end / STEP_BYTES).filter(|_| reader.bytes > CACHED_BYTES) {
             paging::write_out(&file, step * STEP_BYTES..(step + 1) * STEP_BYTES);
         }
         Ok(())
     }
 
-    /// Passes the stored bytes of the cell at `turn` in the reader's order to `use_it`. After the last cell, the file is gone.
-    pub fn read(
-        &self,
-        reader: &Pass,
-        turn: usize,
-        buffer: &mut Vec<u8>,
-        use_it: impl FnOnce(&[u8]) -> Result<()>,
-    ) -> Result<()> {
-        let mut guard = lock(&self.0);
-        let open = guard.as_mut().context("spill was read before it was written; this is a bug in zarrplan")?;
-        let place = |turn: usize| reader.order.get(turn).map(|piece| open.cells[reader.pieces.id(*piece)]);
-        let (file, (offset, len)) = (Arc::clone(&open.file), place(turn).unwrap_or_default());
+    /// Reads the stored bytes of the cell at `turn` in the reader's order. After the last cell, the files are gone.
+    pub fn read<'b>(&self, reader: &Pass, turn: usize, buffer: &'b mut Vec<u8>) -> Result<&'b [u8]> {
+        const UNWRITTEN: &str = "spill was read before it was written; this is a bug in zarrplan";
+        let mut guard = lock(&self.open);
+        let open = guard.as_mut().context(UNWRITTEN)?;
+        let place = |turn: usize| {
+            let Place { file, bytes } = &open.cells[reader.pieces.id(*reader.order.get(turn)?)];
+            Some((Arc::clone(&open.files[*file].0), bytes.clone()))
+        };
+        let ((file, bytes), is_on_disk) = (place(turn).context(UNWRITTEN)?, reader.bytes > CACHED_BYTES);
         // As many cells as memory holds at once are what the next round of loads will want.
         let later = place(turn + (reader.peak / reader.pieces.bytes(reader.order[0])) as usize + 1);
         open.unread -= 1;
         guard.take_if(|open| open.unread == 0);
         drop(guard);
-        let is_on_disk = reader.bytes > CACHED_BYTES;
-        if let Some((offset, len)) = later.filter(|_| is_on_disk) {
-            paging::read_soon(&file, offset..offset + len as u64);
+
+        if let Some((file, bytes)) = later.filter(|_| is_on_disk) {
+            paging::read_soon(&file, bytes);
         }
+        let len = (bytes.end - bytes.start) as usize;
         buffer.resize(buffer.len().max(len), 0);
-        file.read_exact_at(&mut buffer[..len], offset).context("cannot read the spill file")?;
+        file.read_exact_at(&mut buffer[..len], bytes.start).context("cannot read the spill file")?;
         if is_on_disk {
-            paging::forget(&file, offset..offset + len as u64);
+            paging::forget(&file, bytes);
         }
-        use_it(&buffer[..len])
+        Ok(&buffer[..len])
     }
 }

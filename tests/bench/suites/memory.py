@@ -34,9 +34,9 @@ def run(bench: Bench) -> None:
     if bench.wants(row := "Ten times the size"):
         files = inputs.cmip_century()
         remember(*files, *inputs.cmip())
-        large, small = bench.compare(
-            limited(bench, files, out, LONG_SERIES), limited(bench, inputs.cmip(), other, SERIES), repeats=3
-        )
+        # Not in turns: the disk is still busy with a large run's deleted files during the next.
+        (small,) = bench.compare(limited(bench, inputs.cmip(), other, SERIES))
+        (large,) = bench.compare(limited(bench, files, out, LONG_SERIES), repeats=3)
         check_values(files, LONG_SERIES, out, every=10)
         # Only the larger run's spill reaches the disk, so the target, which leaves the disk aside, is on CPU time.
         growth = {
