@@ -88,7 +88,8 @@ def hdf5() -> Seeds:
                 yield Path(scratch.name).read_bytes()
     plugins = [hdf5plugin.Blosc(name) for name in ("blosclz", "lz4", "zstd")]
     plugins += [hdf5plugin.Zstd(), hdf5plugin.LZ4(), hdf5plugin.BZip2(), hdf5plugin.Bitshuffle()]
-    for options in [{"compression": "lzf"}, {"compression": "szip"}, {"scaleoffset": 0}, *plugins]:
+    built_in: list[dict[str, object]] = [{"compression": "lzf"}, {"compression": "szip"}, {"scaleoffset": 0}]
+    for options in built_in + [dict(plugin) for plugin in plugins]:
         with h5py.File(memory := io.BytesIO(), "w", libver="latest", meta_block_size=1) as file:
             file.create_dataset("v", data=np.arange(200, dtype="i4") // 9, chunks=200, **options)
         yield memory.getvalue()

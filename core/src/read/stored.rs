@@ -13,7 +13,7 @@ pub(crate) const GAP_BYTES: u64 = 16 << 10;
 /// The stored bytes of one cell: `count` runs of `len` bytes, `stride` apart.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Stored {
-    /// A position in [`Dataset::files`].
+    /// A position in [`Dataset::files`](crate::dataset::Dataset::files).
     pub file: u32,
     /// Where the first run starts.
     pub offset: u64,
