@@ -5,8 +5,8 @@
 
 use std::alloc::{GlobalAlloc, Layout, System};
 
-/// From this size on glibc maps each block by itself, and a huge page that is partly used adds little to it.
-const LARGE_BYTES: usize = 32 << 20;
+/// A block of this size holds a whole huge page wherever it starts. None reaches past the block's ends.
+const LARGE_BYTES: usize = 4 << 20;
 
 pub struct HugePages;
 

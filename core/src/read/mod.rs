@@ -21,6 +21,8 @@ use crate::source::{Open, ReadAt, Stream};
 
 /// The most decoded bytes in a slab of data that has no chunks.
 const SLAB_BYTES: u64 = MIB;
+/// The same where one step is larger than that. A part of a job decodes the whole of a slab that its edge crosses.
+const BAND_BYTES: u64 = MIB / 4;
 /// A slab of short records covers at most this much of its file, or else [`LEAST_RECORDS`].
 const SPAN_BYTES: u64 = 4 * MIB;
 const LEAST_RECORDS: u64 = 64;
@@ -75,7 +77,9 @@ impl<'a> Cells<'a> {
                     }
                     _ => u64::MAX,
                 };
-                grid::slab(&variable.shape, spanned.min((SLAB_BYTES / size as u64).max(1) * least))
+                let step = grid::volume(variable.shape.get(1..).unwrap_or_default()) / least.max(1);
+                let bytes = if step.saturating_mul(size as u64) > SLAB_BYTES { BAND_BYTES } else { SLAB_BYTES };
+                grid::slab(&variable.shape, spanned.min((bytes / size as u64).max(1) * least))
             }
         };
         Self { dataset, variable, shape }
