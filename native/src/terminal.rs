@@ -2,6 +2,11 @@
 
 use std::io::{self, Write};
 
+/// Tells the user something on stderr. If nobody reads that any more, the work goes on.
+pub fn note(text: impl std::fmt::Display) {
+    _ = writeln!(stderr(), "note: {text}");
+}
+
 /// Standard output.
 pub fn stdout() -> impl Write {
     Escaping(io::stdout().lock())

@@ -135,6 +135,26 @@ def test_parts_of_another_conversion_are_refused_and_a_new_count_keeps_the_work(
     assert finished() == one_process(archive, *MAPS)
 
 
+def test_a_refused_plan_removes_only_a_folder_that_it_made(archive):
+    (archive / "00003.nc").write_bytes(b"no data")
+    Path("mine").mkdir()
+    for out in (OUT, "mine"):
+        refused("convert", archive, out, "--part", "0/2", naming=["00003.nc"])
+    assert (OUT.exists(), os.listdir("mine")) == (False, [])
+
+
+def test_a_part_reads_only_its_own_pages_of_the_plan(one_process):
+    args = (maps("many", noise(300, 4, 5), 300), "--chunking", "time:10")
+    part(0, 3, *args, "--only", "plan")
+    whole = (WORK / "cube").read_bytes()
+    (WORK / "cube").write_bytes(whole.replace(b"00299.nc", b"00000.nc"))
+    part(0, 3, *args)
+    refused("convert", *args, "-o", OUT, "--part", "2/3", naming=["damaged", "--only plan"])
+    part(0, 3, *args, "--only", "plan")
+    at_once(range(3), 3, *args)
+    assert finished() == one_process(*args)
+
+
 def test_one_process_completes_what_parts_began(archive, one_process):
     args = (archive, *SERIES)
     done = part(1, 4, *args, "--scratch", "shared")["objects"]

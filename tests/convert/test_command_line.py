@@ -139,3 +139,20 @@ def test_a_closed_pipe_is_no_panic(archive):
     os.close(writer)
     assert done.stderr == ""
     assert open_store(OUT).sizes["time"] == 12
+
+
+@pytest.mark.parametrize("command", ["convert", "append", "inspect"])
+def test_a_closed_pipe_never_passes_for_success(command):
+    first, second = (maps(name, noise(steps, 3, 4), 1) for name, steps in (("first", 2), ("second", 5)))
+    Path("second/notes.txt").write_text("passed over, with a note")
+    if command == "append":
+        zarrplan("convert", first, OUT)
+    elif command == "inspect":
+        Path("second/bad.nc").write_text("no data")
+    outlet, inlet = os.pipe()
+    os.close(outlet)
+    with open(inlet) as closed:
+        rest = {"convert": [OUT], "append": [OUT, "--on-overlap=last"], "inspect": []}[command]
+        code = subprocess.call([BINARY, command, second, *rest], stdout=closed, stderr=closed)
+    assert code == (command == "inspect")
+    assert command == "inspect" or open_store(OUT).sizes["time"] == 5

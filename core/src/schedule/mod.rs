@@ -123,7 +123,9 @@ pub struct TooLittleMemory {
 /// The memory that a buffer of `bytes` takes. Sizes are rounded up a little so that buffers can be reused.
 pub fn footprint(bytes: u64) -> u64 {
     let step = (bytes.checked_ilog2().map_or(0, |power| 1 << power) / 16).max(4096);
-    bytes.checked_next_multiple_of(step).unwrap_or(u64::MAX)
+    let rounded = |step| bytes.checked_next_multiple_of(step).unwrap_or(u64::MAX);
+    // A huge page that is nearly filled costs one fault in place of hundreds.
+    if rounded(2 * MIB) - bytes <= bytes / 16 { rounded(step.max(2 * MIB)) } else { rounded(step) }
 }
 
 impl Schedule {

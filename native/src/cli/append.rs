@@ -157,14 +157,14 @@ struct Terminal {
 }
 
 impl Watch for Terminal {
-    fn note(&self, note: &str) -> Result<()> {
+    fn note(&self, note: &str) {
         self.notes.borrow_mut().push(note.to_owned());
-        Ok(self.manner.notes([note])?)
+        self.manner.notes([note]);
     }
 
-    fn announce(&self, changes: &[Change]) -> Result<()> {
+    fn announce(&self, changes: &[Change]) {
         let changed = changes.iter().filter(|change| change.objects > 0);
-        Ok(self.manner.notes(changed.map(|change| format!("{} gets {}", change.store, cost(change))))?)
+        self.manner.notes(changed.map(|change| format!("{} gets {}", change.store, cost(change))));
     }
 
     fn progress(&self, total: u64, work: &dyn Fn(&AtomicU64) -> Result<()>) -> Result<()> {

@@ -11,6 +11,7 @@ use zarrplan_core::size::ByteSize;
 use super::ends::Ends;
 use super::manner::{Manner, merge};
 use super::part::PartFlags;
+use super::plan_text::{columns, shape};
 use super::progress;
 use super::recipe_flags::RecipeFlags;
 use crate::convert::frozen::Frozen;
@@ -77,7 +78,7 @@ pub fn run(args: Args) -> Result<()> {
     cube.notes.splice(..0, resources.notes.iter().cloned());
     let mut joint = Joint::plan(engine, cube, &recipes, &outputs, manner.dry_run)?;
     let mut said = HashSet::new();
-    manner.notes(joint.conversions.iter().flat_map(|it| &it.cube.notes).filter(|it| said.insert(*it)))?;
+    manner.notes(joint.conversions.iter().flat_map(|it| &it.cube.notes).filter(|it| said.insert(*it)));
     let moved: u64 = joint.schedule.passes.iter().map(|pass| pass.bytes).sum();
     let totals =
         if manner.dry_run { Vec::new() } else { progress::show(moved, manner.quiet, |it| joint.run(outputs, it))? };
@@ -174,18 +175,13 @@ pub(super) fn list_arrays(cube: &Cube, frozen: &Frozen) -> Vec<String> {
     let mut listed: Vec<usize> = cube.data_variables().collect();
     listed.sort_by_key(|&at| std::cmp::Reverse(cube.variables[at].bytes()));
     listed.truncate(LISTED);
-    let shape = |lengths: &[u64]| lengths.iter().map(u64::to_string).collect::<Vec<_>>().join("×");
     let row = |&at: &usize| {
         let (variable, array) = (&cube.variables[at], &frozen.arrays[at]);
         let shards = array.layout.shards.as_ref().map(|it| format!(" in shards of {}", shape(it))).unwrap_or_default();
         let layout = format!("chunks {}{shards}", shape(&array.layout.chunks));
-        [variable.path.clone(), variable.dtype.to_string(), shape(&variable.shape), layout, array.codec.to_string()]
+        vec![variable.path.clone(), variable.dtype.to_string(), shape(&variable.shape), layout, array.codec.to_string()]
     };
-    let rows: Vec<[String; 5]> = listed.iter().map(row).collect();
-    let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
-    let line = |row: &[String; 5]| {
-        (0..5).map(|at| format!("  {:1$}", row[at], width(at))).collect::<String>().trim_end().to_owned()
-    };
+    let rows = columns(&Vec::from_iter(listed.iter().map(row)), 0);
     let rest = Some(cube.variables.len() - rows.len()).filter(|rest| *rest > 0 && !rows.is_empty());
-    rows.iter().map(line).chain(rest.map(|rest| format!("  and {rest} more, coordinates included"))).collect()
+    rows.into_iter().chain(rest.map(|rest| format!("  and {rest} more, coordinates included"))).collect()
 }

@@ -60,15 +60,19 @@ pub fn run(args: Args) -> Result<()> {
     };
     inspection.findings.extend(notes.into_iter().map(|note| Finding::new(Kind::Conversion, None, note)));
 
-    if args.json {
-        writeln!(out, "{}", serde_json::to_string_pretty(&inspection)?)?;
+    let printed = if args.json {
+        writeln!(out, "{}", serde_json::to_string_pretty(&inspection)?)
     } else {
-        inspect_text::write(&mut out, &inspection, args.attributes)?;
-    }
-    out.flush()?;
+        inspect_text::write(&mut out, &inspection, args.attributes)
+    };
+    // A fault outranks a failure to print, so that a closed pipe cannot turn it into a success.
+    let printed = printed.and_then(|()| out.flush());
     let failures = inspection.findings.iter().filter(|finding| finding.kind == Kind::Unreadable).count();
     ensure!(failures == 0, "{failures} of the {} inputs cannot be read", locations.len());
-    if args.check { inspect_manifest::verdict(&inspection) } else { Ok(()) }
+    if args.check {
+        inspect_manifest::verdict(&inspection)?;
+    }
+    Ok(printed?)
 }
 
 fn describe_files(locations: &[String], check: bool, storage: &Storage, resources: &Resources) -> Result<Inspection> {

@@ -88,7 +88,7 @@ pub fn run(args: Args) -> Result<()> {
     let manifest = Manifest::from_cube(output.location(), &cube, options, &reader)?;
 
     notes.extend(cube.notes.iter().cloned());
-    manner.notes(&notes)?;
+    manner.notes(&notes);
     if !manner.dry_run {
         output.write(&manifest)?;
     }

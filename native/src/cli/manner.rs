@@ -23,8 +23,8 @@ pub struct Manner {
 
 impl Manner {
     /// Tells the user things on stderr.
-    pub fn notes(self, notes: impl IntoIterator<Item = impl Display>) -> io::Result<()> {
-        notes.into_iter().filter(|_| !self.quiet).try_for_each(|note| writeln!(terminal::stderr(), "note: {note}"))
+    pub fn notes(self, notes: impl IntoIterator<Item = impl Display>) {
+        notes.into_iter().filter(|_| !self.quiet).for_each(terminal::note);
     }
 
     /// Prints the result, for programs or for people. That of a dry run is all that it is for, and is never left out.

@@ -57,11 +57,11 @@ impl PartFlags {
         let order =
             Order { engine, inputs, recipe, request, count: part.count, scratch: self.scratch.as_deref(), quiet };
         let store = storage::redact(&request.location);
-        manner.notes(&engine.resources.notes)?;
+        manner.notes(&engine.resources.notes);
         let (mut report, lines) = if dry_run {
             let output = Output::check(engine.storage, request)?;
             let forecast = Forecast::new(order, Scan::new(order, None)?, &output, true)?;
-            manner.notes(&forecast.conversion.cube.notes)?;
+            manner.notes(&forecast.conversion.cube.notes);
             summary(&forecast, format!("Would write {store}"))
         } else if is_planning {
             summary(&SharedPlan::prepare(order, self.scan.as_deref())?, format!("Planned {store}"))

@@ -85,8 +85,7 @@ pub fn run(args: Args) -> Result<()> {
             // Packing changes the types, and so the chunks. The true ranges are not needed for that.
             let ranges = lossy::ranges(Engine { storage: &storage, resources: &resources }, cube, recipe, false)?;
             lossy::apply(cube, recipe, &ranges)?;
-            let mut new = cube.notes.iter().filter(|note| said.insert(note.to_string()));
-            new.try_for_each(|note| writeln!(terminal::stderr(), "note: {note}"))?;
+            cube.notes.iter().filter(|note| said.insert(note.to_string())).for_each(terminal::note);
             arrays = Array::of_cube(cube);
         }
         arrays.extend(args.dims.as_ref().map(|dims| described(&args, dims, recipe)).transpose()?);

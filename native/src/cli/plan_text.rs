@@ -9,17 +9,22 @@ use zarrplan_core::size::{ByteSize, duration, grouped, rounded};
 /// Names past this many are counted, not listed.
 const NAMES_SHOWN: usize = 8;
 
-/// Writes indented rows. The first column and those from `text_from` are set left, the others right.
-pub fn table(out: &mut impl Write, rows: &[Vec<String>], text_from: usize) -> io::Result<()> {
+/// Indented rows. The first column and those from `text_from` are set left, the others right.
+pub fn columns(rows: &[Vec<String>], text_from: usize) -> Vec<String> {
     let width = |column: usize| rows.iter().filter_map(|row| row.get(column)).map(|it| it.chars().count()).max();
     let widths: Vec<usize> = (0..).map_while(width).collect();
-    for row in rows {
+    let line = |row: &Vec<String>| {
         let cells = row.iter().zip(&widths).enumerate().map(|(column, (cell, &width))| {
             if column == 0 || column >= text_from { format!("  {cell:width$}") } else { format!("  {cell:>width$}") }
         });
-        writeln!(out, "{}", cells.collect::<String>().trim_end())?;
-    }
-    Ok(())
+        cells.collect::<String>().trim_end().to_owned()
+    };
+    rows.iter().map(line).collect()
+}
+
+/// Writes rows as [`columns`].
+pub fn table(out: &mut impl Write, rows: &[Vec<String>], text_from: usize) -> io::Result<()> {
+    columns(rows, text_from).iter().try_for_each(|line| writeln!(out, "{line}"))
 }
 
 /// `8760×1×1`.

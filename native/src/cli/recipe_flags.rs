@@ -2,7 +2,7 @@
 //!
 //! A command flattens the groups that it acts on, so a flag that it would ignore does not parse.
 
-use std::io::{Read, Write};
+use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
@@ -59,9 +59,7 @@ impl<const GROUPS: u8> RecipeFlags<GROUPS> {
                 Usage("packing is off, so its settings would do nothing; add --packing".into())
             );
         }
-        for note in recipe.notes() {
-            writeln!(terminal::stderr(), "note: {note}")?;
-        }
+        recipe.notes().into_iter().for_each(terminal::note);
         Ok(recipe)
     }
 

@@ -19,9 +19,7 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<()> {
     let found = Resources::detect(&args.resources)?;
-    for note in &found.notes {
-        writeln!(terminal::stderr(), "note: {note}")?;
-    }
+    found.notes.iter().for_each(terminal::note);
     let mut out = terminal::stdout();
     if args.json {
         return Ok(writeln!(out, "{}", serde_json::to_string_pretty(&found)?)?);

@@ -90,7 +90,7 @@ pub fn run(args: Args) -> Result<()> {
     let scan = Scan::new(order, None)?;
     let kept = if manner.dry_run { None } else { scan.to_keep(order)? };
     let (forecast, store) = (Forecast::new(order, scan, &output, true)?, output.place.root());
-    manner.notes(&forecast.conversion.cube.notes)?;
+    manner.notes(&forecast.conversion.cube.notes);
     let mut steps = cluster::chain(order, &forecast, &args.resources, &args.storage)?;
     let here = cluster::path_text(&env::current_dir()?)?;
 
@@ -118,7 +118,7 @@ pub fn run(args: Args) -> Result<()> {
         lines.push(format!("Scripts and logs: {folder}\nProgress: zarrplan status {}", shell_quote(store)));
     } else {
         if !manner.json && !manner.quiet {
-            writeln!(terminal::stderr(), "{}", lines.join("\n"))?;
+            _ = writeln!(terminal::stderr(), "{}", lines.join("\n"));
         }
         lines =
             steps.iter().zip(&scripts).map(|(step, script)| format!("# ==> {}.sh <==\n{script}", step.name)).collect();

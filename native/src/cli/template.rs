@@ -68,7 +68,7 @@ pub fn run(args: Args) -> Result<()> {
     let (engine, output) = (Engine { storage: &storage, resources: &resources }, Output::check(&storage, &request)?);
     let blank = Blank::plan(engine, inputs, &recipe, &output, manner.dry_run)?;
     let (store, notes) = (output.place.root().to_owned(), [&resources.notes[..], &blank.cube.notes].concat());
-    manner.notes(&notes)?;
+    manner.notes(&notes);
     if !manner.dry_run {
         blank.create(engine, output)?;
     }

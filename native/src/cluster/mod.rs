@@ -16,7 +16,7 @@ mod standing;
 mod unchanged;
 
 use std::fmt;
-use std::io::{self, Write};
+use std::io;
 use std::str::FromStr;
 use std::time::{Duration, Instant};
 
@@ -59,8 +59,10 @@ pub struct Order<'a> {
 
 impl Order<'_> {
     /// Tells the user something.
-    pub fn note(&self, text: &str) -> Result<()> {
-        Ok(if self.quiet { Ok(()) } else { writeln!(terminal::stderr(), "note: {text}") }?)
+    fn note(&self, text: &str) {
+        if !self.quiet {
+            terminal::note(text);
+        }
     }
 
     /// Tries until there is a result, and says what for if that takes long.
@@ -72,7 +74,7 @@ impl Order<'_> {
             }
             if !said && start.elapsed() > Duration::from_secs(1) {
                 said = true;
-                self.note(&format!("waiting for {what}"))?;
+                self.note(&format!("waiting for {what}"));
             }
             interrupt::check()?;
             std::thread::sleep((start.elapsed() / 8).clamp(Duration::from_millis(20), Duration::from_secs(2)));

@@ -122,7 +122,7 @@ impl SharedPlan {
     fn make<'a>(order: Order<'a>, output: &Output, kept: Option<&Path>) -> Result<Forecast<'a>> {
         let (forecast, work) = (Forecast::new(order, Scan::new(order, kept)?, output, false)?, &output.work);
         let Forecast { conversion, parts } = &forecast;
-        conversion.cube.notes.iter().try_for_each(|note| order.note(note))?;
+        conversion.cube.notes.iter().for_each(|note| order.note(note));
         let (digest, frozen) = (order.digest()?, conversion.frozen.clone());
         let is_same = |old: Self| {
             (&old.order, &old.frozen.fingerprint, &old.parts) == (&digest, &frozen.fingerprint, parts)

@@ -135,7 +135,7 @@ fn take(position: usize, grown: &Grown, objects: &Objects, watch: &dyn Watch) ->
         })?;
         let rivals: Vec<(&str, Objects)> = rivals.into_iter().flatten().collect();
         if !rivals.is_empty() && !std::mem::replace(&mut has_waited, true) {
-            watch.note(&format!("waiting for another run that changes the same objects of {}", grown.name()))?;
+            watch.note(&format!("waiting for another run that changes the same objects of {}", grown.name()));
         }
         let is_oldest = rivals.iter().all(|(other, _)| *other > name.as_str());
         let claim = is_oldest.then_some(claim);

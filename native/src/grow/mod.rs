@@ -71,10 +71,10 @@ pub struct Task<'a> {
 /// Whoever shows a run to the user.
 pub trait Watch {
     /// Something that the user should know.
-    fn note(&self, note: &str) -> Result<()>;
+    fn note(&self, note: &str);
 
     /// Says what is about to be written.
-    fn announce(&self, changes: &[Change]) -> Result<()>;
+    fn announce(&self, changes: &[Change]);
 
     /// Runs `work`, which counts up to `total` bytes.
     fn progress(&self, total: u64, work: &dyn Fn(&AtomicU64) -> Result<()>) -> Result<()>;
@@ -128,7 +128,7 @@ pub fn run(engine: Engine<'_>, task: &Task<'_>, watch: &dyn Watch) -> Result<Rep
     let is_due = |at: &usize| !is_append || task.recheck || !marks.iter().all(|mark| memories[*at].knows(*mark));
     let due: Vec<usize> = (0..stores.len()).filter(is_due).collect();
     let mut parts = fit(engine, task, &cube, &stores, &due, &mut notes)?;
-    notes.iter().try_for_each(|note| watch.note(note))?;
+    notes.iter().for_each(|note| watch.note(note));
     let (mut claims, mut is_catching) = (Vec::new(), false);
     let mut tally = Tally::new(&stores);
     while !parts.is_empty() {
@@ -157,7 +157,7 @@ pub fn run(engine: Engine<'_>, task: &Task<'_>, watch: &dyn Watch) -> Result<Rep
                 notices.push(Notice::give(store, &arrays_of(&now, at))?);
             }
             if is_first {
-                watch.announce(&report.stores)?;
+                watch.announce(&report.stores);
             }
             if !std::mem::replace(&mut is_catching, true) {
                 interrupt::catch()?;

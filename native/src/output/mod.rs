@@ -46,6 +46,8 @@ pub struct Output {
     pub work: Store,
     holds: Holds,
     is_blank: bool,
+    /// A folder that the user made may carry settings, such as Lustre's striping.
+    was_absent: bool,
     locks: Vec<Box<dyn Lock>>,
 }
 
@@ -97,6 +99,7 @@ impl Output {
             request: request.clone(),
             work: work.unwrap_or_else(|| place.clone()),
             place,
+            was_absent: storage::local_path(&request.location).is_some_and(|path| !path.exists()),
             is_blank: holds == Holds::Nothing,
             holds,
             locks: Vec::new(),
@@ -192,12 +195,13 @@ impl Output {
 
     /// The first half of publishing. The same command can still take the store up afterwards.
     pub fn reveal(&self, documents: &[(String, Value)], requests: usize) -> Result<()> {
-        self.locks.iter().try_for_each(|lock| lock.check())?;
         self.work.flush()?;
         let text = |document: &Value| serde_json::to_vec_pretty(document);
         let (nodes, roots) =
             documents.split_at(documents.iter().rposition(|(key, _)| !guard::is_node(key)).map_or(0, |at| at + 1));
-        concurrently(nodes, requests, |(key, document)| anyhow::Ok(self.work.put(key, &text(document)?)?))?;
+        let put = |(key, document): &(String, Value)| anyhow::Ok(self.work.put(key, &text(document)?)?);
+        // Nothing opens until the root is written, which waits for both.
+        both(|| Ok(self.locks.iter().try_for_each(|lock| lock.check())?), || concurrently(nodes, requests, put))?;
         self.work.flush()?;
         for (key, document) in roots {
             self.work.replace(key, &text(document)?)?;
@@ -230,7 +234,9 @@ impl Drop for Output {
             _ = fs::remove_file(root.join(LOCK));
             // Each fails unless the folder is empty.
             _ = fs::remove_dir(root.join(WORK_FOLDER));
-            _ = fs::remove_dir(root);
+            if self.was_absent {
+                _ = fs::remove_dir(root);
+            }
         }
     }
 }
