@@ -46,12 +46,16 @@ def s3_client(endpoint: str) -> Any:
 
 
 @contextlib.contextmanager
-def s3_server(folder: Path) -> Iterator[str]:
-    """Runs MinIO, or else s3s-fs, on `folder`, and gives its endpoint."""
+def s3_server(folder: Path, *, md5: bool = True) -> Iterator[str]:
+    """Runs MinIO, or else s3s-fs, on `folder`, and gives its endpoint.
+
+    Without `md5`, MinIO spares itself that digest of each upload.
+    """
     search, port = f"{TOOLS / 'bin'}{os.pathsep}{os.environ['PATH']}", free_port()
     if program := shutil.which("minio", path=search):
         addresses = ["--address", f"127.0.0.1:{port}", "--console-address", f"127.0.0.1:{free_port()}"]
         command = [program, "server", "--quiet", "--certs-dir", str(folder / "certs"), *addresses]
+        command += [] if md5 else ["--no-compat"]
     elif program := shutil.which("s3s-fs", path=search):
         command = [program, "--host", "127.0.0.1", "--port", str(port), "--access-key", KEY, "--secret-key", SECRET]
     else:

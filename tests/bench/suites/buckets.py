@@ -8,6 +8,7 @@ from ...servers import CREDENTIALS, Proxy, s3_client, s3_server
 from .. import inputs
 from ..converting import check_values, convert
 from ..frame import Bench, Command, peer, remove
+from ..table import Table
 
 ROWS: dict[str, tuple[Callable[[], list[Path]], str]] = {
     "ERA5-like": (inputs.era5, "24x181x360"),
@@ -18,7 +19,14 @@ ROWS: dict[str, tuple[Callable[[], list[Path]], str]] = {
 
 def run(bench: Bench) -> None:
     table = bench.table("Bucket to bucket with 30 ms added to each request, beside xarray, dask and s3fs")
-    with s3_server(bench.scratch / "server") as endpoint, Proxy(endpoint, delay=0.03).running() as slow:
+    # A real server takes none of its client's cores. MinIO takes nearly half of them here, and less without MD5.
+    for suffix, md5 in {"": True, ", server without MD5": False}.items():
+        measure(bench, table, suffix, md5)
+        remove(bench.scratch / "server")
+
+
+def measure(bench: Bench, table: Table, suffix: str, md5: bool) -> None:
+    with s3_server(bench.scratch / "server", md5=md5) as endpoint, Proxy(endpoint, delay=0.03).running() as slow:
         bucket = s3_client(endpoint)
         bucket.mkdir("bench")
 
@@ -27,7 +35,7 @@ def run(bench: Bench) -> None:
                 bucket.rm(store, recursive=True)
 
         for row, (archive, chunks) in ROWS.items():
-            if not bench.wants(row):
+            if not bench.wants(row + suffix):
                 continue
             files = archive()
             clear("bench/in")
@@ -46,7 +54,7 @@ def run(bench: Bench) -> None:
                 bucket.get(f"bench/{copy.name}", str(copy), recursive=True)
             check_values(files, chunks, *copies)
             table.add(
-                row,
+                row + suffix,
                 {
                     "zarrplan": zarrplan.time,
                     "xarray": xarray.time,
