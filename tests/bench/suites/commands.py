@@ -39,7 +39,7 @@ def run(bench: Bench) -> None:
         for size in (size for size in shapes.SIZES if bench.wants(f"{row}, {size}")):
             ours, theirs = commands(shapes.file_of(write, size), bench.scratch)
             remember(shapes.file_of(write, size))
-            (measured,) = bench.compare(ours)
+            (measured,) = bench.compare(ours, repeats=1 if size == "large" else None)
             cells[size.capitalize()] = Figure(1000 * measured.seconds, "ms")
             if theirs:
                 (other,) = bench.compare(theirs, repeats=1)
