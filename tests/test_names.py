@@ -136,6 +136,17 @@ def test_dropping_a_variable_keeps_one_whose_name_starts_alike(place):
     assert sorted(zarr.open_group(place / "out.zarr")) == ["pm2.5", "time"]
 
 
+def test_other_flags_spare_a_variable_whose_name_starts_alike(place):
+    files = [write_hdf5(place / f"{day}.h5", ["pm2", "pm2.5"], day) for day in (0, 2)]
+    for day, path in enumerate(files):
+        with h5py.File(path, "a") as file:
+            file["site"], file["site.5"] = np.float32(day), np.float32(day)
+    zarrplan("convert", *files, place / "out.zarr", "--identical-dims", "site", "--packing-exclude=pm2", "--packing=16")
+    store = zarr.open_group(place / "out.zarr")
+    assert (store["site"].shape, store["site.5"].shape) == ((), (4,))
+    assert (store["pm2"].dtype.kind, store["pm2.5"].dtype.itemsize) == ("f", 2)
+
+
 def test_control_characters_are_shown_and_not_obeyed(place):
     trick = "\x1b]0;title\x07\x9b2J\r"
     source = write_hdf5(place / "in.h5", ["v", f"w{trick}"])

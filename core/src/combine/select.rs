@@ -8,17 +8,15 @@ use super::{CombineError, Options};
 use crate::dataset::{Dataset, Storage, Variable, split_path};
 use crate::read::Cells;
 
-/// Whether the user's `name` means the variable at `path`: by its path, its name, or the compound it is a field of.
+/// Whether the user's `name` means the variable at `path`, by its path or by its name.
 pub fn names(name: &str, path: &str) -> bool {
-    let name = name.trim_start_matches('/');
-    let matches = |it: &str| it.strip_prefix(name).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'));
-    matches(path) || matches(split_path(path).1)
+    [path, split_path(path).1].contains(&name.trim_start_matches('/'))
 }
 
-/// As [`names`], where it is known what is a field: `pm2` does not mean a plain variable called `pm2.5`.
+/// As [`names`], for choosing variables: a compound's name means all its fields, but `pm2` does not mean `pm2.5`.
 fn means(name: &str, variable: &Variable) -> bool {
-    let is_own = [&*variable.path, variable.name()].contains(&name.trim_start_matches('/'));
-    is_own || variable.encoding.field.is_some() && names(name, &variable.path)
+    let is_within = |(at, _): (usize, &str)| names(name, &variable.path[..at]);
+    names(name, &variable.path) || variable.encoding.field.is_some() && variable.path.match_indices('.').any(is_within)
 }
 
 pub(super) fn apply(datasets: &mut [Dataset], options: &Options) -> Result<(), CombineError> {
@@ -77,7 +75,10 @@ fn refuse_unknown_names(datasets: &[Dataset], options: &Options) -> Result<(), C
         ("--identical-dims", &options.identical_dims),
     ] {
         let is_dim = |name: &String| flag == "--identical-dims" && all().any(|it| it.dims.contains(name));
-        if let Some(name) = given.iter().find(|name| !all().any(|it| means(name, it)) && !is_dim(name)) {
+        let is_meant = |name: &str, it: &Variable| {
+            if flag == "--identical-dims" { names(name, &it.path) } else { means(name, it) }
+        };
+        if let Some(name) = given.iter().find(|name| !all().any(|it| is_meant(name, it)) && !is_dim(name)) {
             let known: IndexSet<&str> = all().map(|variable| &*variable.path).collect();
             return Err(unknown(flag, "variable", name, known.into_iter()));
         }
