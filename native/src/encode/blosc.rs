@@ -105,8 +105,9 @@ impl Frame {
         ] {
             zstd.set_parameter(parameter).map_err(zstd_error)?;
         }
-        // Bits are shuffled only in blocks of a multiple of 8 elements.
-        let block_bytes = BLOSC_BLOCK_BYTES.min(data.len() / (8 * self.size) * 8 * self.size);
+        // A shorter last block is not split, and its bits are shuffled only if it has a multiple of 8 elements.
+        // Equal blocks leave next to nothing for it.
+        let block_bytes = data.len() / data.len().div_ceil(BLOSC_BLOCK_BYTES) / (8 * self.size) * 8 * self.size;
         let splits = self.shuffle != Shuffle::None && block_bytes / self.size >= LEAST_BYTES;
         let flags = [0, 1, 4][self.shuffle as usize] | if splits { 0 } else { 0x10 } | 4 << 5;
         out.extend([2, 1, flags, self.size as u8]);
@@ -151,6 +152,22 @@ mod tests {
 
     use super::*;
     use crate::encode::Encoder;
+
+    #[test]
+    fn the_length_of_a_chunk_has_no_bearing_on_how_well_it_compresses() {
+        let (mut random, mut encoder, mut frame) = (fastrand::Rng::with_seed(1), Encoder::default(), Vec::new());
+        let data: Vec<u8> =
+            (0..400_000).flat_map(|_| (280.0 + f32::from(random.u8(..)) / 64.0).to_le_bytes()).collect();
+        for shuffle in [Shuffle::Byte, Shuffle::Bit] {
+            let shares = [131_072, 200_003, 389_340, 393_216].map(|count| {
+                encoder
+                    .encode(Codec::Blosc(BloscCompressor::Zstd, 1, shuffle), 4, &data[..4 * count], &mut frame)
+                    .unwrap();
+                frame.len() as f64 / count as f64
+            });
+            assert!(shares.iter().all(|share| *share < 1.02 * shares[0]), "{shares:?}");
+        }
+    }
 
     #[test]
     fn the_c_library_reads_our_frames() {
