@@ -104,7 +104,7 @@ impl Folder {
             let file = with_folders(&path, || File::create(&path))?;
             return Ok(FileWriter {
                 file,
-                written: 0,
+                unsent: 0,
                 unfinished: TempPath::try_from_path(path)?,
                 target: None,
                 unflushed,
@@ -114,7 +114,7 @@ impl Folder {
         builder.prefix(".zarrplan-").suffix(".tmp").permissions(fs::Permissions::from_mode(0o666));
         let folder = path.parent().unwrap_or(&self.root);
         let (file, unfinished) = with_folders(&path, || builder.tempfile_in(folder))?.into_parts();
-        Ok(FileWriter { file, written: 0, unfinished, target: Some(path), unflushed })
+        Ok(FileWriter { file, unsent: 0, unfinished, target: Some(path), unflushed })
     }
 
     /// Lists `prefix`, following links except those that lead back to a folder in `above`.
@@ -226,10 +226,13 @@ impl Lock for File {
     }
 }
 
+/// An object that is written in pieces goes to the disk in steps of this size.
+const SENT_BYTES: u64 = 1 << 20;
+
 struct FileWriter {
     file: File,
-    /// The bytes of the last write.
-    written: u64,
+    /// The bytes that are not yet on their way to the disk.
+    unsent: u64,
     /// Removes the file when dropped.
     unfinished: TempPath,
     /// Where an atomic write goes in the end.
@@ -239,9 +242,10 @@ struct FileWriter {
 
 impl Write for FileWriter {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        // What went before is not the object's last write, so `finish` would hand it over late.
-        flush::ahead(&self.file, std::mem::take(&mut self.written));
-        self.file.write(bytes).inspect(|count| self.written = *count as u64)
+        if self.unsent >= SENT_BYTES {
+            flush::ahead(&self.file, std::mem::take(&mut self.unsent));
+        }
+        self.file.write(bytes).inspect(|count| self.unsent += *count as u64)
     }
 
     fn flush(&mut self) -> io::Result<()> {
@@ -258,7 +262,7 @@ impl ObjectWriter for FileWriter {
             self.unflushed.name(&target);
             return Ok(());
         }
-        flush::ahead(&self.file, self.written);
+        flush::ahead(&self.file, self.unsent);
         self.unflushed.content(&self.unfinished.keep()?);
         Ok(())
     }
