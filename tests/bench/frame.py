@@ -17,6 +17,7 @@ import statistics
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -88,6 +89,8 @@ class Measured:
     peak_bytes: int
     stdout: str
     cpu_seconds: float
+    # How long the disk then took for what the command had left unflushed.
+    flush_seconds: float
 
     @property
     def time(self) -> Figure:
@@ -129,6 +132,7 @@ class Bench:
                 max(run.peak_bytes for run in runs),
                 runs[-1].stdout,
                 statistics.median(run.cpu_seconds for run in runs),
+                statistics.median(run.flush_seconds for run in runs),
             )
             for runs in zip(*rounds, strict=True)
         ]
@@ -145,8 +149,11 @@ class Bench:
         done = subprocess.run(launcher + args, capture_output=True, text=True, env={**os.environ, **command.env})
         if done.returncode:
             raise RuntimeError(f"exit {done.returncode} from {' '.join(args)[:400]}\n{done.stderr}")
+        ended = time.perf_counter()
+        os.sync()
+        flush_seconds = time.perf_counter() - ended
         seconds, peak, cpu = report.read_text().split()
-        return Measured(float(seconds), int(peak), done.stdout, float(cpu))
+        return Measured(float(seconds), int(peak), done.stdout, float(cpu), flush_seconds)
 
     def markdown(self) -> str:
         return "\n".join(table.markdown() for table in self.tables if table.rows)

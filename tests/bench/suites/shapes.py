@@ -80,6 +80,8 @@ def measure(bench: Bench, case: Case, size: str) -> dict[str, Figure | str]:
         return {name: Figure(1000 * zarrplan.seconds, "ms", at_most=limit), f"{name}, speed-up": speed_up}
     cells: dict[str, Figure | str] = {name: zarrplan.time, f"{name}, speed-up": speed_up}
     if size == "large":
+        flushed = min(it.seconds + it.flush_seconds for it in others) / (zarrplan.seconds + zarrplan.flush_seconds)
+        cells["Both flushed"] = Figure(flushed, "x")
         cells |= {"On xarray": zarrplan.speed_up(others[0]), "Size": size_ratio, "Peak": zarrplan.peak()}
     return cells
 
