@@ -248,6 +248,22 @@ def test_a_compound_becomes_an_array_per_field(tmp_path, libver, chunks):
     }
 
 
+@pytest.mark.parametrize("width", [4, 8])
+def test_deep_chunk_trees_and_strings_in_many_heaps(tmp_path, width):
+    sizes = h5py.h5p.create(h5py.h5p.FILE_CREATE)
+    sizes.set_sizes(width, width)
+    texts = [f"{number}é" * (number % 9) for number in range(9000)]
+    with h5py.File(h5py.h5f.create(bytes(tmp_path / "a.h5"), fcpl=sizes)) as file:
+        file.create_dataset("deep", data=field((90, 100), "u1"), chunks=(1, 1))
+        strings = file.create_dataset("strings", (3, 3000), h5py.string_dtype())
+        # Written across the rows, so that reading comes back to each heap.
+        for start in range(0, 3000, 100):
+            strings[:, start : start + 100] = np.array(texts, object).reshape(3, -1)[:, start : start + 100]
+    store = converted(tmp_path / "a.h5")
+    np.testing.assert_array_equal(store["deep"][:], field((90, 100), "u1"))
+    assert store["strings"][:].ravel().tolist() == texts
+
+
 def test_bools_halves_strings_and_compact_data(tmp_path):
     compact = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
     compact.set_layout(h5py.h5d.COMPACT)

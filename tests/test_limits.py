@@ -166,6 +166,20 @@ def test_either_side_of_a_headers_limit(tmp_path, write, most):
     past(tmp_path / "in.nc", "in.nc", f"more than {most}", "another file")
 
 
+@pytest.mark.parametrize("variables", [1, 300])
+def test_what_a_manifest_inlines_below_the_threshold(tmp_path, variables):
+    source, records = tmp_path / "in.nc", 4096 * MIB // (400 * variables) + 1
+    with netCDF4.Dataset(source, "w", format="NETCDF3_64BIT_OFFSET") as file:
+        dims = [file.createDimension("t", None), file.createDimension("n", 100)]
+        for number in range(variables):
+            file.createVariable(f"v{number}", "f4", dims)
+    with source.open("r+b") as file:
+        file.truncate(source.stat().st_size + records * variables * 400)
+        file.seek(4)
+        file.write(records.to_bytes(4))
+    refused("manifest", source, tmp_path / "refs.json", naming=["4.0 GiB", "--inline-threshold"], preexec_fn=cap)
+
+
 def test_a_store_without_consolidated_metadata(tmp_path):
     for depth in range(34):
         (tmp_path / ("g/" * depth)).mkdir(exist_ok=True)

@@ -13,6 +13,7 @@ pub mod resources;
 pub mod statistics;
 pub mod storage;
 pub mod terminal;
+mod threads;
 pub mod timing;
 pub mod verify;
 pub mod zarr_store;

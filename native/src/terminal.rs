@@ -1,10 +1,25 @@
 //! Standard output and error. Names and attributes come from strangers' files, and must not steer the terminal.
 
 use std::io::{self, Write};
+use std::sync::atomic::{AtomicBool, Ordering};
+
+static IS_QUIET: AtomicBool = AtomicBool::new(false);
+
+/// Leaves out all notes from now on.
+pub fn hush() {
+    IS_QUIET.store(true, Ordering::Relaxed);
+}
 
 /// Tells the user something on stderr. If nobody reads that any more, the work goes on.
 pub fn note(text: impl std::fmt::Display) {
-    _ = writeln!(stderr(), "note: {text}");
+    if !IS_QUIET.load(Ordering::Relaxed) {
+        _ = writeln!(stderr(), "note: {text}");
+    }
+}
+
+/// [`note`], for each.
+pub fn notes(all: impl IntoIterator<Item = impl std::fmt::Display>) {
+    all.into_iter().for_each(note);
 }
 
 /// Standard output.

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from conftest import BINARY, contents, open_store, zarrplan, zarrplan_json
+from conftest import BINARY, contents, open_store, write_netcdf, zarrplan, zarrplan_json
 
 from .samples import OUT, converted, maps, noise, not_converted, series, stored
 
@@ -156,3 +156,21 @@ def test_a_closed_pipe_never_passes_for_success(command):
         code = subprocess.call([BINARY, command, second, *rest], stdout=closed, stderr=closed)
     assert code == (command == "inspect")
     assert command == "inspect" or open_store(OUT).sizes["time"] == 5
+
+
+def test_a_tilde_that_the_shell_left_is_the_home_folder():
+    home = Path("home").absolute()
+    home.mkdir()
+    series(home / "a.nc", [0])
+    (home / "list.txt").write_text("~/a.nc\n")
+    (home / "recipe.yaml").write_text("outputs: {~/3.zarr: {}}\n")
+    for args in (["~/*.nc", "~/1.zarr"], ["@~/list.txt", "--output=~/2.zarr"], ["~/a.nc", "--config=~/recipe.yaml"]):
+        zarrplan("convert", *args, env={"HOME": home})
+    assert [open_store(home / f"{number}.zarr").v.shape for number in (1, 2, 3)] == [(1, 2)] * 3
+    assert not Path("~").exists()
+
+
+def test_strings_are_planned_by_their_text():
+    write_netcdf("a.nc", {"log": ("entry", [f"{entry:>2000}" for entry in range(4000)])})
+    planned = zarrplan_json("convert", "a.nc", OUT, "--target-chunk-size", "1MiB")["variables"]["log"]
+    assert 250 <= planned["chunks"][0] <= 1000

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from conftest import open_store, write_netcdf, zarrplan
+from conftest import open_store, write_netcdf, zarrplan, zarrplan_json
 
 from .samples import DAYS, OUT, assert_same_bits, converted, noise, not_converted, series, stored
 
@@ -180,3 +180,58 @@ def test_a_mistyped_concat_dim_does_not_become_a_dimension():
 def test_naming_time_does_not_excuse_repeated_steps():
     series("a.nc", [0]), series("b.nc", [0])
     not_converted("a.nc", "b.nc", "--concat-dim", "time", naming=["a.nc", "b.nc", "--on-overlap"])
+
+
+def overlapping(values, second):
+    """Two files that share the middle of `v`. They hold other variables too, so neither merely repeats the other."""
+    steps, layouts = len(values) * 2 // 3, [(1, 50), (7, 9)]
+    for name, part, start, chunks in zip("ab", (values, second), (0, len(values) - steps), layouts, strict=True):
+        more = {name: ("x", np.zeros(values.shape[1]))}
+        storage = {"v": {"chunksizes": np.minimum(np.multiply(chunks, 1 + len(values) // 99), steps).tolist()}}
+        series(f"{name}.nc", range(start, start + steps), part[start : start + steps], more=more, storage=storage)
+
+
+@pytest.mark.parametrize(("first", "second"), [("f4", "f4"), ("i2", "f8"), ("U8", "U8")])
+def test_what_two_files_share_of_a_variable_must_agree(first, second):
+    values = np.arange(90 * 50).reshape(90, 50)
+    for cell in [(30, 0), (44, 17), (59, 49)]:
+        other = values.copy()
+        other[cell] += 1
+        overlapping(values.astype(first), other.astype(second))
+        not_converted("a.nc", "b.nc", naming=["a.nc", "b.nc", "`v`"])
+    other = values.copy()
+    other[[40, 41]] = other[[41, 40]]
+    overlapping(values.astype(first), other.astype(second))
+    not_converted("a.nc", "b.nc", naming=["a.nc", "b.nc", "`v`"])
+    overlapping(values.astype(first), values.astype(second))
+    assert converted("a.nc", "b.nc").v.values.tolist() == values.astype(second).tolist()
+
+
+def test_comparing_what_files_share_stays_within_the_memory_limit():
+    values = noise(3000, 8000)
+    overlapping(values, values)
+    assert zarrplan_json("convert", "a.nc", "b.nc", OUT, "--memory", "96MiB")["peak_memory_bytes"] <= 96 << 20
+    assert_same_bits(stored("v"), values)
+
+
+def test_joining_a_long_series_stays_within_the_memory_limit():
+    times = np.arange(1_500_000, dtype="f8")
+    for name, part in zip("cab", np.split(times, 3), strict=True):
+        write_netcdf(f"{name}.nc", {"time": ("time", part, {"units": "seconds since 2000-01-01"})})
+    assert zarrplan_json("convert", "a.nc", "b.nc", "c.nc", OUT, "--memory", "96MiB")["peak_memory_bytes"] <= 96 << 20
+    assert_same_bits(stored("time"), times)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_steps_in_any_order_and_with_repeats_are_sorted(seed):
+    random, keep = np.random.default_rng(seed), ["first", "last"][seed % 2]
+    files = [random.integers(start, 40, 25) for start in (1, 2, 3)]
+    expected = {}
+    for start, times in enumerate(files):
+        times[random.integers(25)] = start
+        values = 100.0 * start + np.arange(25)
+        series(f"{start}.nc", times, np.stack([values, values], axis=1))
+        for time, value in zip(times.tolist(), values, strict=True):
+            expected[time] = value if keep == "last" else expected.get(time, value)
+    zarrplan("convert", "2.nc", "0.nc", "1.nc", OUT, "--on-overlap", keep)
+    assert list(zip(stored("time"), stored("v")[:, 0], strict=True)) == sorted(expected.items())

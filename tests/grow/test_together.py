@@ -6,6 +6,7 @@ import shutil
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import netCDF4
 import numpy as np
 import pytest
 
@@ -125,6 +126,39 @@ def test_a_region_that_waited_for_an_append_keeps_what_that_added(halves):
         assert "waiting" in region.stderr.readline()
         assert (let_finish(append)[0], let_finish(region)[0]) == (0, 0)
     np.testing.assert_array_equal(open_store(OUT).v, np.concatenate([-values[:10], values[10:]]))
+
+
+def test_overwriting_waits_for_a_region_write_whose_objects_would_land_in_the_new_store(halves):
+    values, _, second = halves
+    corrected = maps("corrected", -values[:10], 1)
+    zarrplan("convert", second, "alone.zarr")
+    with (
+        paused_when(is_writing, "write-region", corrected, OUT, "--on-overlap", "last") as region,
+        started("convert", second, OUT, "--overwrite") as convert,
+    ):
+        assert "waiting" in convert.stderr.readline()
+        # The region goes on with its light arrays, by when the store may be the new one, which lacks its steps.
+        assert let_finish(region)[0] in (0, 1)
+        assert let_finish(convert)[0] == 0
+    assert contents(OUT) == contents("alone.zarr")
+
+
+def test_a_region_that_waited_finds_its_place_anew_in_a_store_that_was_replaced(halves):
+    values, first, _ = halves
+    with netCDF4.Dataset(shutil.copy(first, "earlier.nc"), "r+") as file:
+        file["time"][:] -= 3
+    zarrplan("convert", "earlier.nc", "new.zarr", "--chunking", "time:4,lat:50,lon:50", "--compression", "zstd:15")
+    corrected = maps("corrected", -values[:4], 1)
+    with (
+        paused_when(is_writing, "write-region", corrected, OUT, "--on-overlap", "last") as holder,
+        started("write-region", corrected, OUT, "--on-overlap", "last") as region,
+    ):
+        assert "waiting" in region.stderr.readline()
+        OUT.rename("old.zarr")
+        Path("new.zarr").rename(OUT)
+        holder.kill()
+        assert let_finish(region)[0] == 0
+    np.testing.assert_array_equal(open_store(OUT).v, np.concatenate([values[:3], -values[:4], values[7:10]]))
 
 
 def test_a_corrupt_input_changes_nothing():

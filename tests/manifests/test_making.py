@@ -170,6 +170,14 @@ def test_record_variables_are_padded_only_in_company(tmp_path, out, others, stri
     xr.testing.assert_identical(through_kerchunk(out), xr.load_dataset(source))
 
 
+def test_short_records_are_inlined_whole_however_many_variables_have_them(tmp_path, out):
+    random = np.random.default_rng(0)
+    variables = {f"v{at}": ("t n", random.integers(-(2**31), 2**31, (30_000, 100), "i4")) for at in range(6)}
+    source = write_netcdf(tmp_path / "a.nc", variables, format="NETCDF3_64BIT_OFFSET", unlimited=["t"])
+    np.testing.assert_array_equal(through_kerchunk(make(source, out=out)).v5, variables["v5"][1])
+    assert zarray(out, "v5")["chunks"] == [15_000, 100]
+
+
 def test_contiguous_files_of_different_lengths_are_cut_to_fit(tmp_path, out):
     spans = [range(6), range(6, 10), range(10, 14)]
     files = [piece(tmp_path / f"{span[0]}.nc", span, storage={"contiguous": True}) for span in spans]

@@ -7,8 +7,8 @@ use std::collections::{HashMap, HashSet};
 
 use indexmap::IndexSet;
 
-use super::keys::{self, Key, Keys};
-use super::placement::Placement;
+use super::keys::{self, Keys, Variant};
+use super::placement::{self, Placement};
 use super::{CombineError, Holder, Inputs, Note, Topic, select};
 use crate::cf::roles::{self, Role};
 use crate::dataset::{DataType, Variable, split_path};
@@ -135,7 +135,8 @@ impl Axes {
         };
         let placement = Placement::union(inputs, &keys, !is_time);
         if is_time {
-            let gap = placement.as_ref().ok().and_then(|placement| placement.gap_note(&keys));
+            let whole = placement.as_ref().ok().filter(|_| !inputs.options.is_sample);
+            let gap = whole.and_then(|it| placement::gap_note(it.steps(&keys), &keys));
             notes.extend(gap.map(|text| Note::on(Topic::Gap, &keys.path, text)));
         } else {
             let (dim, files) = (keys.path.clone(), [0, different].map(|variant| inputs.name(keys.owners[variant])));
@@ -201,8 +202,7 @@ impl Axes {
             {
                 continue;
             }
-            let rises =
-                |own: &Vec<Key>| own.iter().all(|it| !it.value.is_nan()) && own.is_sorted_by(|a, b| a.order(b).is_lt());
+            let rises = |own: &Variant| own.keys().all(|it| !it.value.is_nan()) && own.rises();
             let placement = if variable.dims.is_empty() || keys.variants.iter().all(rises) {
                 Placement::union(inputs, &keys, false)?
             } else {
@@ -246,7 +246,7 @@ impl Axes {
             let keys = Keys::read(inputs, holders)?;
             let mut seen = HashMap::new();
             let mut tells_apart = |holder: &Holder| {
-                let own = keys.variant_of[holder.dataset].map(|variant| keys.variants[variant][0].value);
+                let own = keys.variant_of[holder.dataset].map(|variant| keys.variants[variant].key(0).value);
                 *seen.entry((self.place(holder.dataset), inputs.family(holder.dataset))).or_insert(own) != own
             };
             if is_named || (keys.first_different(0.0).is_some() && holders.iter().any(&mut tells_apart)) {
@@ -312,15 +312,15 @@ fn is_tiling(placement: &Placement) -> bool {
 
 /// For records in no strict order, such as observations: files stay whole and follow their earliest times.
 fn whole_files_by_time(keys: &Keys) -> Placement {
-    let earliest = |variant: usize| keys.variants[variant].iter().min_by(|a, b| a.order(b));
+    let earliest: Vec<_> = keys.variants.iter().map(|own| own.keys().min_by(|a, b| a.order(b))).collect();
     let mut order: Vec<usize> = (0..keys.variants.len()).collect();
     order.sort_by(|&a, &b| {
-        earliest(a).zip(earliest(b)).map_or(earliest(a).is_some().cmp(&earliest(b).is_some()), |(a, b)| a.order(b))
+        earliest[a].zip(earliest[b]).map_or(earliest[a].is_some().cmp(&earliest[b].is_some()), |(a, b)| a.order(&b))
     });
     let (mut blocks, mut end) = (vec![(0, 0); order.len()], 0);
     for (rank, &variant) in order.iter().enumerate() {
         let own = &keys.variants[variant];
-        let equal = |other: &&usize| own.iter().map(|it| it.value).eq(keys.variants[**other].iter().map(|it| it.value));
+        let equal = |other: &&usize| own.keys().map(|it| it.value).eq(keys.variants[**other].keys().map(|it| it.value));
         blocks[variant] = order[..rank].last().filter(equal).map_or((end, own.len() as u64), |&twin| blocks[twin]);
         end = blocks[variant].0 + blocks[variant].1;
     }

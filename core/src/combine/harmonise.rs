@@ -66,7 +66,7 @@ pub(super) fn choose_form(inputs: &Inputs<'_>, variable: &mut CubeVariable, note
         .map(|segment| grid::volume(&grid::extent(&segment.region())))
         .fold(0, u64::saturating_add);
     let has_holes = filled < grid::volume(&variable.shape);
-    if has_holes && variable.dtype != DataType::Char {
+    if has_holes && variable.dtype != DataType::Char && !inputs.options.is_sample {
         let share = 100.0 - 100.0 * filled as f64 / grid::volume(&variable.shape) as f64;
         notes.push(Note::from(
             format!("no file holds {share:.3}% of `{path}`; those cells read as missing").replace(".000%", "%"),

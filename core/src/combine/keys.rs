@@ -1,5 +1,6 @@
 //! A coordinate's values in every input, decoded so that they compare across files.
 
+use std::cell::LazyCell;
 use std::collections::HashMap;
 use std::sync::Arc;
 
@@ -43,6 +44,45 @@ impl Key {
     }
 }
 
+/// One input's keys. Each is decoded when it is asked for, as it takes six times the memory of a stored double.
+pub(super) struct Variant {
+    values: Arc<Values>,
+    packing: Packing,
+    /// With these, keys are instants.
+    units: Option<TimeUnits>,
+}
+
+impl Variant {
+    pub fn len(&self) -> usize {
+        self.values.bytes().len() / self.packing.dtype.size()
+    }
+
+    pub fn key(&self, index: usize) -> Key {
+        let Packing { dtype, scale, .. } = self.packing;
+        let fill = Key { value: Number::Float(f64::NAN), slack: 0.0 };
+        let element = &self.values.bytes()[index * dtype.size()..][..dtype.size()];
+        let Some(value) = self.packing.decode(element).filter(|value| value.as_f64().is_finite()) else { return fill };
+        let slack = time::half_step(dtype, dtype.read(element).as_f64()) * scale.abs();
+        let Some(units) = self.units else { return Key { value, slack } };
+        units.instant(value).map_or(fill, |it| Key { value: Number::Int(it), slack: slack * units.unit_nanos() })
+    }
+
+    pub fn keys(&self) -> impl Iterator<Item = Key> + Clone {
+        (0..self.len()).map(|index| self.key(index))
+    }
+
+    /// Whether each key is greater than the one before.
+    pub fn rises(&self) -> bool {
+        self.keys().is_sorted_by(|a, b| a.order(b).is_lt())
+    }
+}
+
+/// The distance from each of `keys` to the next.
+pub(super) fn distances(mut keys: impl Iterator<Item = Key>) -> impl Iterator<Item = f64> {
+    let first = keys.next();
+    keys.scan(first, |last, key| Some(key.distance(&last.replace(key)?)))
+}
+
 /// What the numbers in keys stand for.
 enum Meaning {
     Themselves,
@@ -53,10 +93,10 @@ enum Meaning {
     Strings(IndexSet<String>),
 }
 
-/// One variable's keys. Inputs whose values are shared share a variant, so each is decoded once.
+/// One variable's keys. Inputs whose values are shared share a variant.
 pub(super) struct Keys {
     pub path: String,
-    pub variants: Vec<Vec<Key>>,
+    pub variants: Vec<Variant>,
     /// The first dataset that has each variant.
     pub owners: Vec<usize>,
     /// Per dataset, its variant.
@@ -87,8 +127,8 @@ impl Keys {
             let variant =
                 *seen.entry((Arc::as_ptr(values), Arc::as_ptr(&variable.attrs))).or_insert(keys.variants.len());
             if variant == keys.variants.len() {
-                let decoded = keys.decode(variable, values, own_units.as_ref().map(|units| units[at]));
-                keys.variants.push(decoded);
+                let own = keys.variant(variable, values, own_units.as_ref().map(|units| units[at]));
+                keys.variants.push(own);
                 keys.owners.push(dataset);
             }
             keys.variant_of[dataset] = Some(variant);
@@ -96,23 +136,17 @@ impl Keys {
         Ok(keys)
     }
 
-    fn decode(&mut self, variable: &Variable, values: &Values, units: Option<TimeUnits>) -> Vec<Key> {
+    fn variant(&mut self, variable: &Variable, values: &Arc<Values>, units: Option<TimeUnits>) -> Variant {
         if let Meaning::Strings(known) = &mut self.meaning {
-            let key = |text: &String| Key { value: Number::Int(known.insert_full(text.clone()).0 as i128), slack: 0.0 };
-            return values.strings().iter().map(key).collect();
+            let numbers = values.strings().iter().map(|text| Number::Int(known.insert_full(text.to_owned()).0 as i128));
+            let values = Arc::new(Values::from_numbers(DataType::UInt64, numbers));
+            return Variant { values, packing: Packing::plain(DataType::UInt64), units: None };
         }
         let mut packing = Packing::of(variable.dtype, &variable.attrs);
         if variable.dtype.size() >= 4 && packing.missing.is_empty() {
             packing.missing.push(variable.dtype.default_fill());
         }
-        let key = |element: &[u8]| {
-            let value = packing.decode(element).filter(|value| value.as_f64().is_finite())?;
-            let slack = time::half_step(variable.dtype, packing.dtype.read(element).as_f64()) * packing.scale.abs();
-            let Some(units) = units else { return Some(Key { value, slack }) };
-            Some(Key { value: Number::Int(units.instant(value)?), slack: slack * units.unit_nanos() })
-        };
-        let elements = values.bytes().chunks_exact(variable.dtype.size());
-        elements.map(|element| key(element).unwrap_or(Key { value: Number::Float(f64::NAN), slack: 0.0 })).collect()
+        Variant { values: Arc::clone(values), packing, units }
     }
 
     pub fn are_dates(&self) -> bool {
@@ -126,9 +160,10 @@ impl Keys {
     /// The first variant that is not the same as the first, allowing `share` of a step on top of each key's slack.
     pub fn first_different(&self, share: f64) -> Option<usize> {
         let first = &self.variants[0];
-        let step = first.windows(2).map(|pair| pair[0].distance(&pair[1]).abs()).reduce(f64::min).unwrap_or(0.0);
-        let near = |(a, b): (&Key, &Key)| a.same(b) || a.distance(b).abs() <= share * step;
-        self.variants.iter().position(|keys| keys.len() != first.len() || !first.iter().zip(keys).all(near))
+        let step = LazyCell::new(|| distances(first.keys()).map(f64::abs).reduce(f64::min).unwrap_or(0.0));
+        let near = |(a, b): (Key, Key)| a.same(&b) || share > 0.0 && a.distance(&b).abs() <= share * *step;
+        let differs = |own: &Variant| own.len() != first.len() || !first.keys().zip(own.keys()).all(near);
+        (1..self.variants.len()).find(|&at| differs(&self.variants[at]))
     }
 
     /// A key as users know it.
@@ -144,14 +179,14 @@ impl Keys {
 
     /// A variant in brief, showing where it first differs from `other`.
     pub fn show_against(&self, variant: usize, other: usize) -> String {
-        let keys = &self.variants[variant];
-        if keys.len() <= 4 {
-            return format!("[{}]", keys.iter().map(|key| self.show(key)).collect::<Vec<_>>().join(", "));
+        let own = &self.variants[variant];
+        let show = |index| self.show(&own.key(index));
+        if own.len() <= 4 {
+            return format!("[{}]", (0..own.len()).map(show).collect::<Vec<_>>().join(", "));
         }
-        let brief =
-            format!("{} values from {} to {}", keys.len(), self.show(&keys[0]), self.show(&keys[keys.len() - 1]));
-        match keys.iter().zip(&self.variants[other]).position(|(a, b)| !a.same(b)) {
-            Some(at) if at > 0 => format!("{brief} with {} at index {at}", self.show(&keys[at])),
+        let brief = format!("{} values from {} to {}", own.len(), show(0), show(own.len() - 1));
+        match own.keys().zip(self.variants[other].keys()).position(|(a, b)| !a.same(&b)) {
+            Some(at) if at > 0 => format!("{brief} with {} at index {at}", show(at)),
             _ => brief,
         }
     }

@@ -1,11 +1,12 @@
 //! Sets one coordinate against another by the rules of joining: a store's, and that of what is to be written to it.
 
 use super::axes::GRID_TOLERANCE;
-use super::keys::Keys;
-use super::placement::Placement;
-use super::{CombineError, Contents, Holder, Inputs, Options};
-use crate::dataset::{Dataset, Format, Values, Variable};
-use crate::read::ReadError;
+use super::keys::{Keys, Variant};
+use super::placement::{self, Placement};
+use super::{CombineError, Contents, Holder, Inputs, Lent, Options};
+use crate::dataset::{Dataset, Format, Variable};
+use crate::filter::Decoder;
+use crate::read::{Cells, ReadError};
 
 /// Where a new step lies among the old ones.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,12 +32,9 @@ pub(crate) struct Meeting<'a> {
 struct Loaded;
 
 impl Contents for Loaded {
-    fn values(&self, _: &[(&Dataset, &Variable)]) -> Result<Vec<Values>, ReadError> {
-        Ok(Vec::new())
-    }
-
-    fn digests(&self, _: &[(&Dataset, &Variable)]) -> Result<Vec<u128>, ReadError> {
-        Ok(Vec::new())
+    fn lend(&self, (dataset, variable): (&Dataset, &Variable), work: &mut Lent<'_>) -> Result<(), ReadError> {
+        let cells = Cells::new(dataset, variable);
+        work(&cells, &mut |cell, out| cells.decode(cell, &[], &mut Decoder::default(), out))
     }
 }
 
@@ -68,14 +66,14 @@ impl<'a> Meeting<'a> {
 
     /// Whether each side rises strictly, as records such as observations need not.
     pub fn both_rise(&self) -> bool {
-        self.keys.variants.iter().all(|own| own.is_sorted_by(|a, b| a.order(b).is_lt()))
+        self.keys.variants.iter().all(Variant::rises)
     }
 
     /// Whether no new step is earlier than any old one.
     pub fn follows(&self) -> bool {
-        let [old, new] = [0, 1].map(|side| self.keys.variants[self.variant(side)].iter());
+        let [old, new] = [0, 1].map(|side| self.keys.variants[self.variant(side)].keys());
         let ends = old.max_by(|a, b| a.order(b)).zip(new.min_by(|a, b| a.order(b)));
-        ends.is_none_or(|(last, first)| last.order(first).is_le())
+        ends.is_none_or(|(last, first)| last.order(&first).is_le())
     }
 
     /// The place of each new step.
@@ -104,20 +102,20 @@ impl<'a> Meeting<'a> {
     /// A note on the gaps among the last few old steps and the new ones that these `places` put after them.
     pub fn gap_note(&self, places: &[Place]) -> Option<String> {
         let [old, new] = [0, 1].map(|side| &self.keys.variants[self.variant(side)]);
-        let added = new.iter().zip(places).filter(|it| matches!(it.1, Place::After(_))).map(|it| *it.0);
-        let mut steps: Vec<_> = old[old.len().saturating_sub(1)..].iter().copied().chain(added).collect();
+        let tail = Vec::from_iter((old.len().saturating_sub(4)..old.len()).map(|index| old.key(index)));
+        let added = new.keys().zip(places).filter(|it| matches!(it.1, Place::After(_))).map(|it| it.0);
+        let mut steps: Vec<_> = tail.last().copied().into_iter().chain(added).collect();
         steps.sort_by(|a, b| a.order(b));
         // The old steps give the usual distance, if they are regular enough to have no gap of their own.
-        let tail = Placement { len: 0, of: Vec::new(), steps: old[old.len().saturating_sub(4)..].to_vec() };
-        if tail.gap_note(&self.keys).is_none() {
-            steps.splice(..tail.steps.len().min(1), tail.steps);
+        if placement::gap_note(tail.iter().copied(), &self.keys).is_none() {
+            steps.splice(..tail.len().min(1), tail);
         }
-        Placement { len: 0, of: Vec::new(), steps }.gap_note(&self.keys)
+        placement::gap_note(steps.iter().copied(), &self.keys)
     }
 
     /// A new step as users know it.
     pub fn show(&self, index: usize) -> String {
-        self.keys.show(&self.keys.variants[self.variant(1)][index])
+        self.keys.show(&self.keys.variants[self.variant(1)].key(index))
     }
 
     /// The old and the new coordinate in brief.

@@ -5,8 +5,10 @@
 //! Whatever headers and coordinates show to be wrong is refused here, before anything is written.
 
 mod axes;
+mod contents;
 mod error;
 mod harmonise;
+mod head;
 mod keys;
 mod meet;
 mod note;
@@ -17,10 +19,13 @@ mod select;
 mod times;
 
 use std::collections::HashMap;
+use std::ops::Range;
 use std::sync::Arc;
 
 use indexmap::IndexMap;
+use xxhash_rust::xxh3::xxh3_64_with_seed;
 
+pub use contents::{Contents, Lent};
 pub use error::CombineError;
 pub use options::{OnOverlap, Options};
 pub use placement::gaps;
@@ -34,6 +39,7 @@ pub(crate) use {
 };
 
 use self::axes::Axes;
+use crate::cf::packing::Packing;
 use crate::cube::{Cube, CubeVariable, Segment, Source};
 use crate::dataset::{DataType, Dataset, Group, MAX_STRINGS, Number, Storage, Values, Variable, split_path};
 use crate::grid;
@@ -44,15 +50,6 @@ use crate::size::{ByteSize, MIB};
 const IN_MEMORY_BYTES: u64 = 8 * MIB;
 /// The most of a variable that was never written, if it is to be compared between inputs.
 const UNWRITTEN_BYTES: ByteSize = ByteSize(2048 * MIB);
-
-/// Reads data that the scan did not load. It is asked in batches, which it may answer in parallel.
-pub trait Contents {
-    /// [`Cells::values`](crate::read::Cells::values) of each variable.
-    fn values(&self, wanted: &[(&Dataset, &Variable)]) -> Result<Vec<Values>, ReadError>;
-
-    /// [`Cells::digest`](crate::read::Cells::digest) of each variable.
-    fn digests(&self, wanted: &[(&Dataset, &Variable)]) -> Result<Vec<u128>, ReadError>;
-}
 
 /// One input's copy of a variable.
 #[derive(Clone, Copy, Debug)]
@@ -106,6 +103,19 @@ impl<'a> Inputs<'a> {
     fn digests(&self, wanted: &[(&Dataset, &Variable)]) -> Result<Vec<u128>, ReadError> {
         wanted.iter().try_for_each(refuse_hollow)?;
         self.contents.digests(wanted)
+    }
+
+    /// A digest of the decoded values in `region` of a variable, which is read a cell at a time.
+    fn digest_of(&self, held: (&Dataset, &Variable), region: &[Range<u64>]) -> Result<u128, ReadError> {
+        refuse_hollow(&held)?;
+        let packing = Packing::of(held.1.dtype, &held.1.attrs);
+        let hash = |element: &[u8], position| {
+            let number = packing.decode(element).unwrap_or(Number::Float(f64::NAN));
+            // Equal numbers of different types give the same words.
+            let words = [number.as_int().unwrap_or(0) as u64, (number.as_f64() + 0.0).to_bits()];
+            xxh3_64_with_seed(bytemuck::bytes_of(&words), position)
+        };
+        contents::with(self.contents, held, |cells, read| cells.digest_of(region, read, hash))
     }
 
     /// Whether the user said to take this variable from the first file.

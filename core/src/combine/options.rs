@@ -23,6 +23,8 @@ pub struct Options {
     pub unpack: bool,
     /// What to do with a step that is in several files.
     pub on_overlap: OnOverlap,
+    /// The inputs are only some of an archive, so what they lack needs no note.
+    pub is_sample: bool,
 }
 
 /// What to do with a step that is in several files.

@@ -6,11 +6,12 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 
 use super::axes::{Axes, Axis};
+use super::keys::Keys;
 use super::placement::Run;
 use super::{CombineError, Inputs, Note, OnOverlap};
 use crate::cf::packing::Packing;
 use crate::cube::{CubeVariable, Segment, Span};
-use crate::dataset::{DataType, Number, Values, Variable};
+use crate::dataset::{DataType, Variable};
 use crate::grid::{self, Region};
 use crate::size::ByteSize;
 
@@ -40,8 +41,9 @@ pub(super) fn refuse_repeats(inputs: &Inputs<'_>, axes: &Axes) -> Result<(), Com
             return Err(CombineError::Indistinct { files, dims });
         }
         let step = |(axis, range): (&&Axis, &std::ops::Range<u64>)| {
-            let key = axis.keys.as_ref().zip(axis.placement.steps.get(range.start as usize));
-            format!("`{}` = {}", axis.name, key.map_or(format!("step {}", range.start), |(keys, key)| keys.show(key)))
+            let shown = |keys: &Keys| Some(keys.show(&axis.placement.steps(keys).nth(range.start as usize)?));
+            let shown = axis.keys.as_ref().and_then(shown).unwrap_or_else(|| format!("step {}", range.start));
+            format!("`{}` = {shown}", axis.name)
         };
         return Err(CombineError::Repeated {
             files,
@@ -263,10 +265,11 @@ fn trim(inputs: &Inputs<'_>, variable: &mut CubeVariable, check: bool, last_wins
     for (a, b, shared) in overlaps(&variable.segments) {
         let pair = [a, b].map(|at| &variable.segments[at]);
         if check {
-            let stored = pair.map(|segment| variable.sources[segment.source].stored(inputs.datasets));
-            let values = inputs.values(&stored)?;
-            let side = |at: usize| elements(pair[at], stored[at].1, &values[at], &shared);
-            if !side(0).eq(side(1)) {
+            let [first, second] = pair.map(|segment| {
+                let stored = variable.sources[segment.source].stored(inputs.datasets);
+                inputs.digest_of(stored, &segment.source_region(stored.1.shape.len(), &shared).unwrap_or_default())
+            });
+            if first? != second? {
                 return Err(conflict_between(inputs, variable, pair.map(|segment| segment.source)));
             }
         }
@@ -280,22 +283,4 @@ fn trim(inputs: &Inputs<'_>, variable: &mut CubeVariable, check: bool, last_wins
         variable.segments = std::mem::take(&mut variable.segments).into_iter().enumerate().flat_map(cut).collect();
     }
     Ok(())
-}
-
-/// The decoded elements that a segment puts in `region`.
-fn elements<'a>(
-    segment: &'a Segment,
-    stored: &'a Variable,
-    values: &'a Values,
-    region: &Region,
-) -> impl Iterator<Item = (Option<Number>, Option<&'a String>)> {
-    let (packing, strides) = (Packing::of(stored.dtype, &stored.attrs), grid::strides(&stored.shape));
-    grid::indices(region).map(move |index| {
-        let offset = |(span, at): (&Span, u64)| {
-            Some((span.source_start + at - span.start) * strides[usize::from(span.source_axis?)])
-        };
-        let at = segment.axes.iter().zip(index).filter_map(offset).sum::<u64>() as usize;
-        let element = values.bytes().get(at * stored.dtype.size()..).filter(|rest| !rest.is_empty());
-        (element.and_then(|element| packing.decode(element)), values.strings().get(at))
-    })
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::CubeVariable;
 use crate::copy;
-use crate::dataset::{DataType, Dataset, Values};
+use crate::dataset::{DataType, Dataset, Strings, Values};
 use crate::filter::Decoder;
 use crate::grid;
 use crate::read::{Cells, ReadError};
@@ -99,9 +99,7 @@ impl CubeVariable {
         if self.dtype != DataType::String {
             return Ok(Arc::new(Values::Fixed(self.dtype, bytes)));
         }
-        let strings: Vec<&str> =
-            std::iter::once("").chain(loaded().flat_map(|it| it.strings()).map(String::as_str)).collect();
-        let string = |position: &[u8; 4]| strings[u32::from_le_bytes(*position) as usize].to_owned();
-        Ok(Arc::new(Values::Text(bytes.as_chunks().0.iter().map(string).collect())))
+        let all: Strings = std::iter::once("").chain(loaded().flat_map(|it| it.strings().iter())).collect();
+        Ok(Arc::new(Values::Text(all.lookup(&bytes).collect())))
     }
 }

@@ -6,6 +6,7 @@
 mod attributes;
 mod number;
 mod storage;
+mod strings;
 mod values;
 
 use std::sync::Arc;
@@ -14,6 +15,7 @@ pub use attributes::{Attribute, Attributes};
 pub use number::{DataType, Number};
 use serde::{Deserialize, Serialize};
 pub use storage::{ChunkRef, Chunks, Storage};
+pub use strings::Strings;
 pub use values::Values;
 
 use crate::filter::Encoding;

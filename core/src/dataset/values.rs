@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{DataType, Number};
+use super::{DataType, Number, Strings};
 
 /// Elements in C order, as stored: not unpacked and not masked.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -10,7 +10,7 @@ pub enum Values {
     /// Little-endian elements of any type but [`DataType::String`].
     Fixed(DataType, Vec<u8>),
     /// Strings.
-    Text(Vec<String>),
+    Text(Strings),
 }
 
 impl Values {
@@ -37,9 +37,9 @@ impl Values {
     }
 
     /// The strings; none for other types.
-    pub fn strings(&self) -> &[String] {
+    pub fn strings(&self) -> &Strings {
         match self {
-            Self::Fixed(..) => &[],
+            Self::Fixed(..) => Strings::NONE,
             Self::Text(strings) => strings,
         }
     }

@@ -55,7 +55,7 @@ impl Needs {
     /// For an array that is only described. Unless its source's chunks are given, each holds a map or a band of one.
     pub fn of_array(array: &Array, layout: &Layout, machine: Machine) -> Result<Self, NeedsError> {
         let (shape, dims) = (array.shape(), array.axes.iter().map(|axis| axis.name.clone()).collect::<Vec<_>>());
-        let maps = || grid::slab(&ReadBox::map(array).shape, LARGEST_CHUNK / array.dtype.size() as u64);
+        let maps = || grid::slab(&ReadBox::map(array).shape, LARGEST_CHUNK / array.element_bytes());
         let chunks = array.source.as_ref().map_or_else(maps, |source| source.chunks.clone());
         let chunks: Vec<u64> = chunks.into_iter().map(|len| len.max(1)).collect();
         let len = (array.bytes_in(&chunks) as f64 / array.ratio.unwrap_or(1.0)) as u64;
@@ -123,4 +123,11 @@ impl Needs {
             spill_bytes: schedule.spill_bytes,
         })
     }
+}
+
+#[test]
+fn a_chunk_past_the_limit_is_refused_before_any_is_listed() {
+    let array = Array::of_dims(&format!("x:{}", MAX_CHUNKS + 1).parse().unwrap(), crate::dataset::DataType::UInt8);
+    let (layout, machine) = (Layout { chunks: vec![1], shards: None }, Machine { memory: 1 << 30, threads: 1 });
+    assert!(matches!(Needs::of_array(&array, &layout, machine), Err(NeedsError::TooManyChunks)));
 }

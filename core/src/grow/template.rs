@@ -128,7 +128,7 @@ pub fn template(cube: &mut Cube, dim: &str, span: &Time, contents: &dyn Contents
             packing::set_valid_range(to.dtype, &mut variable.attrs, valid);
         }
         variable.attrs.remove("actual_range");
-        let no_strings = (variable.dtype == DataType::String).then(|| Arc::new(Values::Text(Vec::new())));
+        let no_strings = (variable.dtype == DataType::String).then(|| Arc::new(Values::Text(Default::default())));
         (variable.segments, variable.values) = (Vec::new(), no_strings);
     }
     Ok(template)

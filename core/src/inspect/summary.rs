@@ -110,7 +110,7 @@ fn stored_bytes((dataset, variable): &Held<'_>) -> Option<u64> {
 /// The first and last of `values`, unpacked, and as dates if they are times.
 pub(super) fn range(values: &Values, attrs: &Attributes) -> Option<[String; 2]> {
     let (dtype, bytes) = match values {
-        Values::Text(strings) => return Some([strings.first()?.clone(), strings.last()?.clone()]),
+        Values::Text(strings) => return Some([strings.get(0)?, strings.iter().next_back()?].map(str::to_owned)),
         Values::Fixed(dtype, _) if !dtype.is_numeric() => return None,
         Values::Fixed(dtype, bytes) => (*dtype, bytes),
     };

@@ -31,6 +31,8 @@ pub struct Array {
     pub name: String,
     /// The type of its elements.
     pub dtype: DataType,
+    /// For strings, the bytes of text in one, on average.
+    pub text_bytes: u64,
     /// Its axes.
     pub axes: Vec<Axis>,
     /// Whether it is a coordinate or a coordinate's bounds, which readers load whole.
@@ -65,7 +67,7 @@ impl Array {
             Axis { name: dim.name.clone(), len: dim.len, role, step: dim.step }
         });
         let axes = settle_roles(axes.collect(), dtype);
-        Self { name: "data".into(), dtype, axes, is_coordinate: false, source: None, ratio: None }
+        Self { name: "data".into(), dtype, text_bytes: 0, axes, is_coordinate: false, source: None, ratio: None }
     }
 
     /// The cube's variables, in order.
@@ -143,7 +145,16 @@ impl Array {
                 || training::is_statistic(variable.attrs)
                 || (auxiliary.contains(variable.path) && !moves);
             let Described { path, dtype, source, ratio, .. } = variable;
-            Self { name: path.to_string(), dtype: *dtype, axes, is_coordinate, source: source.clone(), ratio: *ratio }
+            let text_bytes = variable.values.map_or(0, |values| values.strings().mean_bytes());
+            Self {
+                name: path.to_string(),
+                dtype: *dtype,
+                text_bytes,
+                axes,
+                is_coordinate,
+                source: source.clone(),
+                ratio: *ratio,
+            }
         };
         variables.iter().map(&mut describe).collect()
     }
@@ -153,9 +164,14 @@ impl Array {
         self.axes.iter().map(|axis| axis.len).collect()
     }
 
+    /// Decoded bytes in an element. A string is stored as its length and its text.
+    pub fn element_bytes(&self) -> u64 {
+        self.text_bytes.saturating_add(self.dtype.size() as u64)
+    }
+
     /// Decoded bytes in a box of this shape, held to `u64::MAX`.
     pub fn bytes_in(&self, shape: &[u64]) -> u64 {
-        grid::volume(shape).saturating_mul(self.dtype.size() as u64)
+        grid::volume(shape).saturating_mul(self.element_bytes())
     }
 
     /// Whether an axis has this role.

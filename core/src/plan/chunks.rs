@@ -109,7 +109,7 @@ impl<'a> Job<'a> {
 
     /// The lengths that each axis may take.
     pub fn ladders(&self) -> Result<Vec<Vec<u64>>, PlanError> {
-        let longest = self.size().limits().1 / self.array.dtype.size() as u64;
+        let longest = self.size().limits().1 / self.array.element_bytes();
         let ladder = |(at, axis): (usize, &Axis)| {
             Ok(match (self.fixed(at)?, self.shard_length(axis)) {
                 (Some(len), _) => vec![len],
@@ -135,7 +135,7 @@ impl<'a> Job<'a> {
         if self.is_kept_whole() {
             // Every append rewrites the last chunk of a growing coordinate.
             let limit = if grows.contains(&true) { PREFERRED_CHUNK } else { LARGEST_CHUNK };
-            return Ok(grid::slab(&array.shape(), limit / array.dtype.size() as u64));
+            return Ok(grid::slab(&array.shape(), limit / array.element_bytes()));
         }
         if recipe.rule == Some(Rule::Zarrio) {
             let target = recipe.target().map_or(zarrio::DEFAULT_TARGET, |target| target.0);

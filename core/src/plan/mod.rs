@@ -82,7 +82,7 @@ pub fn plan(arrays: &[Array], recipe: &Recipe) -> Result<Plan, PlanError> {
 
     // Arrays with more axes lead. Narrow types lead wide ones, whose chunks are then not too small.
     let mut order: Vec<usize> = (0..jobs.len()).collect();
-    order.sort_by_key(|&at| (Reverse(jobs[at].array.axes.len()), jobs[at].array.dtype.size()));
+    order.sort_by_key(|&at| (Reverse(jobs[at].array.axes.len()), jobs[at].array.element_bytes()));
     let unplanned = Layout { chunks: Vec::new(), shards: None };
     let mut layouts = vec![unplanned.clone(); jobs.len()];
     let mut agreed = Agreed::new();

@@ -114,7 +114,7 @@ impl Search {
             ladders: lengths.into_iter().enumerate().map(ladder).collect(),
             horizontal: (0..array.axes.len()).filter(|&at| array.axes[at].role == Role::Horizontal).collect(),
             reads: reads.len(),
-            element: array.dtype.size() as f64,
+            element: array.element_bytes() as f64,
             size,
             floor: floor as f64,
             ceiling: ceiling as f64,

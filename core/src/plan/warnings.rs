@@ -51,7 +51,7 @@ impl Job<'_> {
         let missed =
             |target: &ByteSize| size > *target || (size.0 < target.0 / 2 && size.0 < array.bytes_in(&array.shape()));
         if let Some(target) = recipe.target().filter(missed).filter(|_| !by_formula) {
-            let cause = if target.0 < array.dtype.size() as u64 { "it holds at least one element" } else { cause };
+            let cause = if target.0 < array.element_bytes() { "it holds at least one element" } else { cause };
             warnings.push(format!("a chunk holds {size}, not the target of {target}, because {cause}"));
         }
 

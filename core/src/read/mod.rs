@@ -4,19 +4,19 @@
 //! decoding them are separate steps, so that a caller can merge requests or wait for a network without holding a core.
 
 mod stored;
+mod whole;
 
 use std::io;
 use std::ops::Range;
 
 pub(crate) use stored::GAP_BYTES;
 pub use stored::Stored;
-use xxhash_rust::xxh3::Xxh3;
 
 use crate::copy::{self, Place};
 use crate::dataset::{ChunkRef, Chunks, Dataset, Storage, Values, Variable};
 use crate::filter::{Decoder, FilterError};
 use crate::grid;
-use crate::size::{ByteSize, MIB};
+use crate::size::MIB;
 use crate::source::{Open, ReadAt, Stream};
 
 /// The most decoded bytes in a slab of data that has no chunks.
@@ -246,64 +246,6 @@ impl<'a> Cells<'a> {
             stored.truncate(end);
         }
         self.decode(cell, &stored, decoder, out)
-    }
-
-    /// A zeroed buffer, or an error where a header claims more than the machine can hold.
-    fn buffer(&self, bytes: u64) -> Result<Vec<u8>, ReadError> {
-        let buffer = usize::try_from(bytes).ok().and_then(|len| bytemuck::try_zeroed_vec(len).ok());
-        buffer
-            .ok_or_else(|| self.unreadable(&format!("needs {} at once, which does not fit in memory", ByteSize(bytes))))
-    }
-
-    /// Reads the whole variable, taking each cell from `read`, which is usually [`Self::read`].
-    pub fn values(&self, read: &mut ReadCell<'_>) -> Result<Values, ReadError> {
-        let Variable { dtype, shape, values, .. } = self.variable;
-        if let Some(values) = values {
-            return Ok(Values::clone(values));
-        }
-        let mut all = self.buffer(self.variable.bytes())?;
-        let (cell_strides, all_strides) = (grid::strides(&self.shape), grid::strides(shape));
-        self.each(read, |cell, decoded| {
-            let from = Place { start: 0, strides: &cell_strides };
-            let to = Place { start: self.run(cell).start, strides: &all_strides };
-            copy::copy_box(&grid::extent(&self.region(cell)), dtype.size(), decoded, from, &mut all, to);
-        })?;
-        Ok(Values::Fixed(*dtype, all))
-    }
-
-    /// A digest of the variable's elements that does not depend on how they are chunked or compressed.
-    pub fn digest(&self, read: &mut ReadCell<'_>) -> Result<u128, ReadError> {
-        let Variable { dtype, shape, values, .. } = self.variable;
-        if let Some(Values::Text(strings)) = values.as_deref() {
-            let mut hasher = Xxh3::new();
-            std::hash::Hash::hash(strings, &mut hasher);
-            return Ok(hasher.digest128());
-        }
-        // Each element is mixed with its position and the results are summed, so the order of visits is free.
-        let (mut sum, size) = (0u128, dtype.size());
-        let cell_strides = grid::strides(&self.shape);
-        self.each(read, |cell, decoded| {
-            let mut rows = self.region(cell);
-            let row_len =
-                rows.last_mut().map_or(1, |last| std::mem::replace(&mut last.end, last.start + 1) - last.start);
-            for row in grid::indices(&rows) {
-                let within: u64 = (0..row.len()).map(|axis| (row[axis] - rows[axis].start) * cell_strides[axis]).sum();
-                let elements = decoded[within as usize * size..][..row_len as usize * size].chunks_exact(size);
-                for (element, position) in elements.zip(grid::ravel(&row, shape)..) {
-                    sum = sum.wrapping_add(xxhash_rust::xxh3::xxh3_64_with_seed(element, position).into());
-                }
-            }
-        })?;
-        Ok(sum)
-    }
-
-    fn each(&self, read: &mut ReadCell<'_>, mut visit: impl FnMut(&[u64], &[u8])) -> Result<(), ReadError> {
-        let mut decoded = self.buffer(self.bytes())?;
-        for cell in grid::indices(&grid::touched(&grid::whole(&self.variable.shape), &self.shape)) {
-            read(&cell, &mut decoded)?;
-            visit(&cell, &decoded);
-        }
-        Ok(())
     }
 }
 

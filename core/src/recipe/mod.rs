@@ -246,6 +246,7 @@ impl Recipe {
             identical_dims: self.identical_dims.clone().unwrap_or_default(),
             unpack: self.unpack.unwrap_or(self.expect.is_some() || outputs.any(|it| it.expect.is_some())),
             on_overlap: self.on_overlap.unwrap_or_default(),
+            is_sample: false,
         }
     }
 }

@@ -14,6 +14,8 @@ use crate::source::ReadAt;
 
 /// Past this many bytes of blocks, the cache starts again.
 const KEPT_BYTES: usize = 16 << 20;
+/// The same in blocks. Small ones are quicker to read again than fresh memory is to get.
+const KEPT_BLOCKS: usize = 256;
 /// What keeping a prefetched piece costs beside its bytes.
 const PIECE_OVERHEAD: u64 = 96;
 /// A scan may read and allocate this many bytes, and [`BUDGET_PER_BYTE`] more for each byte of the file.
@@ -125,7 +127,7 @@ impl Cache {
         }
         let mut block = vec![0; (self.size - start).min(self.block_bytes as u64) as usize];
         self.source.read_at(start, &mut block)?;
-        if blocks.len() * self.block_bytes > KEPT_BYTES {
+        if blocks.len() * self.block_bytes > KEPT_BYTES || blocks.len() > KEPT_BLOCKS {
             blocks.clear();
         }
         Ok(Arc::clone(blocks.entry(start).or_insert(Arc::new(block))))

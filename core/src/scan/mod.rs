@@ -21,24 +21,21 @@ use crate::filter::Decoder;
 use crate::source::ReadAt;
 use cache::Cache;
 
-/// How much a scan reads.
+/// How a scan reads.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Options {
-    /// Leaves out the chunk references of variables whose values are not loaded, so they seem never written.
-    /// Such a dataset serves for planning only.
-    pub skip_chunk_index: bool,
     /// Small reads are rounded up to blocks of this size, which are kept.
     pub block_bytes: usize,
 }
 
 impl Options {
     /// For a source where each read is a round trip.
-    pub const REMOTE: Self = Self { skip_chunk_index: false, block_bytes: 256 << 10 };
+    pub const REMOTE: Self = Self { block_bytes: 256 << 10 };
 }
 
 impl Default for Options {
     fn default() -> Self {
-        Self { skip_chunk_index: false, block_bytes: 8 << 10 }
+        Self { block_bytes: 8 << 10 }
     }
 }
 
@@ -62,7 +59,7 @@ pub fn scan(
     };
     let scanned = Kind::of(&*cache).map_err(Fault::Io).and_then(|kind| match kind {
         Kind::Classic => classic::read(&cache, &mut dataset, decoder),
-        Kind::Hdf5(base) => hdf5::read(&cache, base, options, &mut dataset, decoder),
+        Kind::Hdf5(base) => hdf5::read(&cache, base, &mut dataset, decoder),
         other => Err(Fault::Foreign(other)),
     });
     match scanned.and_then(|()| refuse_repeated_names(&dataset)) {

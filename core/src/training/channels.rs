@@ -54,7 +54,9 @@ pub fn arrange(cube: &mut Cube, recipe: &Recipe) -> Result<(), TrainingError> {
         cube.notes.push(format!("only numbers on ({dims}) become channels, so `{left}` is kept beside `{DATA}`"));
     }
     replace(cube, &frame, &fields, &names)?;
-    cube.variables.extend(labels.map(|(name, it)| super::per_channel(name, Values::Text(it), Attributes::default())));
+    cube.variables.extend(
+        labels.map(|(name, it)| super::per_channel(name, Values::Text(it.iter().collect()), Attributes::default())),
+    );
     Ok(())
 }
 

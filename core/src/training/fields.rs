@@ -93,7 +93,7 @@ const MOST_LEVELS: u64 = 1 << 16;
 /// The coordinate's value at `index`, or else the index.
 fn label(cube: &Cube, dim: &str, index: u64) -> String {
     let value = |coordinate: &CubeVariable| match coordinate.values.as_deref()? {
-        Values::Text(strings) => strings.get(index as usize).cloned(),
+        Values::Text(strings) => strings.get(index as usize).map(str::to_owned),
         Values::Fixed(dtype, bytes) => {
             let element = bytes.chunks_exact(dtype.size()).nth(index as usize)?;
             let number = Packing::of(*dtype, &coordinate.attrs).decode(element)?;

@@ -17,6 +17,7 @@ use crate::engine::Engine;
 use crate::grow::{self, Change, Mode, Task, Watch};
 use crate::resources::{ResourceFlags, Resources};
 use crate::storage::{Storage, StorageFlags};
+use crate::terminal;
 
 const APPEND_EXAMPLES: &str = "\
 Examples:
@@ -159,12 +160,12 @@ struct Terminal {
 impl Watch for Terminal {
     fn note(&self, note: &str) {
         self.notes.borrow_mut().push(note.to_owned());
-        self.manner.notes([note]);
+        terminal::note(note);
     }
 
     fn announce(&self, changes: &[Change]) {
         let changed = changes.iter().filter(|change| change.objects > 0);
-        self.manner.notes(changed.map(|change| format!("{} gets {}", change.store, cost(change))));
+        terminal::notes(changed.map(|change| format!("{} gets {}", change.store, cost(change))));
     }
 
     fn progress(&self, total: u64, work: &dyn Fn(&AtomicU64) -> Result<()>) -> Result<()> {

@@ -21,6 +21,7 @@ use crate::inputs;
 use crate::output::Output;
 use crate::resources::{self, ResourceFlags, Resources};
 use crate::storage::{Storage, StorageFlags};
+use crate::terminal;
 use crate::verify;
 
 const EXAMPLES: &str = "\
@@ -78,7 +79,7 @@ pub fn run(args: Args) -> Result<()> {
     cube.notes.splice(..0, resources.notes.iter().cloned());
     let mut joint = Joint::plan(engine, cube, &recipes, &outputs, manner.dry_run)?;
     let mut said = HashSet::new();
-    manner.notes(joint.conversions.iter().flat_map(|it| &it.cube.notes).filter(|it| said.insert(*it)));
+    terminal::notes(joint.conversions.iter().flat_map(|it| &it.cube.notes).filter(|it| said.insert(*it)));
     let moved: u64 = joint.schedule.passes.iter().map(|pass| pass.bytes).sum();
     let totals =
         if manner.dry_run { Vec::new() } else { progress::show(moved, manner.quiet, |it| joint.run(outputs, it))? };

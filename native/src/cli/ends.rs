@@ -5,6 +5,7 @@ use zarrplan_core::recipe::Recipe;
 
 use super::Usage;
 use crate::output::{Request, guard};
+use crate::storage;
 
 /// Where to write, and by which recipe.
 pub type Stores = Vec<(Request, Recipe)>;
@@ -23,7 +24,8 @@ pub struct Ends {
 impl Ends {
     /// The inputs, and each store with its recipe: those in the recipe's `outputs`, or else the one that was typed.
     pub fn split_all(&self, overwrite: bool, recipe: &Recipe) -> Result<(&[String], Stores)> {
-        let outputs = recipe.each_output();
+        let mut outputs = recipe.each_output();
+        outputs.iter_mut().for_each(|(store, _)| *store = storage::at_home(store));
         if outputs.is_empty() {
             return self.split(overwrite).map(|(inputs, request)| (inputs, vec![(request, recipe.clone())]));
         }

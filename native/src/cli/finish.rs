@@ -8,6 +8,7 @@ use crate::cluster;
 use crate::engine::Engine;
 use crate::resources::{ResourceFlags, Resources};
 use crate::storage::{self, Storage, StorageFlags};
+use crate::terminal;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -28,7 +29,7 @@ pub fn run(args: Args) -> Result<()> {
     let notes = cluster::finish(Engine { storage: &storage, resources: &resources }, &args.store)?;
     let (store, is_new, notes) = (storage::redact(&args.store), notes.is_some(), notes.unwrap_or_default());
     let manner = Manner { dry_run: false, json: args.json, quiet: args.quiet };
-    manner.notes(&notes);
+    terminal::notes(&notes);
     let report = json!({"store": store, "state": "complete", "published": is_new, "notes": notes});
     Ok(manner.result(&report, &[format!("{store} is complete{}", if is_new { "" } else { " already" })])?)
 }

@@ -19,6 +19,7 @@ use crate::inputs::{self, Reader};
 use crate::output::manifest::ManifestOutput;
 use crate::resources::ReadingFlags;
 use crate::storage::{self, Storage, StorageFlags};
+use crate::terminal;
 
 #[derive(clap::Args)]
 #[command(
@@ -88,7 +89,7 @@ pub fn run(args: Args) -> Result<()> {
     let manifest = Manifest::from_cube(output.location(), &cube, options, &reader)?;
 
     notes.extend(cube.notes.iter().cloned());
-    manner.notes(&notes);
+    terminal::notes(&notes);
     if !manner.dry_run {
         output.write(&manifest)?;
     }

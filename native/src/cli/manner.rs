@@ -1,6 +1,5 @@
 //! The flags that every writing command has, and the printing that obeys them.
 
-use std::fmt::Display;
 use std::io::{self, Write};
 
 use serde_json::Value;
@@ -22,11 +21,6 @@ pub struct Manner {
 }
 
 impl Manner {
-    /// Tells the user things on stderr.
-    pub fn notes(self, notes: impl IntoIterator<Item = impl Display>) {
-        notes.into_iter().filter(|_| !self.quiet).for_each(terminal::note);
-    }
-
     /// Prints the result, for programs or for people. That of a dry run is all that it is for, and is never left out.
     pub fn result(self, report: &Value, lines: &[String]) -> io::Result<()> {
         match self {

@@ -25,12 +25,13 @@ mod submit;
 mod template;
 mod verify;
 
+use std::ffi::OsString;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
-use crate::terminal;
+use crate::{storage, terminal};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -91,13 +92,29 @@ pub struct Usage(pub String);
 
 /// Runs the command that the process was started with.
 pub fn main() -> ExitCode {
-    let Err(error) = run(Cli::parse().command) else { return ExitCode::SUCCESS };
+    let Err(error) = run(parse()) else { return ExitCode::SUCCESS };
     if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) {
         return ExitCode::SUCCESS;
     }
     // With stderr gone too, the exit code is all that is left to say.
     let _ = writeln!(terminal::stderr(), "error: {error:#}");
     ExitCode::from(if error.is::<Usage>() { 2 } else { 1 })
+}
+
+fn parse() -> Command {
+    let mut matches = Cli::command().get_matches_from(std::env::args_os().map(at_home));
+    if matches.subcommand().is_some_and(|(_, own)| matches!(own.try_get_one("quiet"), Ok(Some(true)))) {
+        terminal::hush();
+    }
+    Cli::from_arg_matches_mut(&mut matches).unwrap_or_else(|error| error.exit()).command
+}
+
+/// A shell leaves `~/` as it is in quotes, after `@` and after `--flag=`.
+fn at_home(argument: OsString) -> OsString {
+    let Some(text) = argument.to_str() else { return argument };
+    let start =
+        if text.starts_with("--") { text.find('=').map_or(0, |at| at + 1) } else { text.starts_with('@').into() };
+    [&text[..start], &storage::at_home(&text[start..])].concat().into()
 }
 
 fn run(command: Command) -> anyhow::Result<()> {

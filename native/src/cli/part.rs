@@ -14,6 +14,7 @@ use super::{Usage, progress};
 use crate::cluster::{Done, Forecast, Order, Part, Scan, SharedPlan, Worker};
 use crate::engine::Engine;
 use crate::output::{Output, Request};
+use crate::terminal;
 use crate::{resources, storage};
 
 /// What makes a conversion one part of many.
@@ -54,27 +55,26 @@ impl PartFlags {
         let is_planning = self.only == Some(Step::Plan);
         ensure!(is_planning || self.scan.is_none(), Usage("--scan goes only with --only plan".into()));
         let Manner { dry_run, quiet, .. } = manner;
-        let order =
-            Order { engine, inputs, recipe, request, count: part.count, scratch: self.scratch.as_deref(), quiet };
+        let order = Order { engine, inputs, recipe, request, count: part.count, scratch: self.scratch.as_deref() };
         let store = storage::redact(&request.location);
-        manner.notes(&engine.resources.notes);
+        terminal::notes(&engine.resources.notes);
         let (mut report, lines) = if dry_run {
             let output = Output::check(engine.storage, request)?;
             let forecast = Forecast::new(order, Scan::new(order, None)?, &output, true)?;
-            manner.notes(&forecast.conversion.cube.notes);
+            terminal::notes(&forecast.conversion.cube.notes);
             summary(&forecast, format!("Would write {store}"))
         } else if is_planning {
             summary(&SharedPlan::prepare(order, self.scan.as_deref())?, format!("Planned {store}"))
         } else {
-            self.work(order, part, &store)?
+            self.work(order, part, &store, quiet)?
         };
         merge(&mut report, json!({"store": store, "parts": part.count}));
         Ok(manner.result(&report, &lines)?)
     }
 
-    fn work(&self, order: Order<'_>, part: Part, store: &str) -> Result<(Value, Vec<String>)> {
+    fn work(&self, order: Order<'_>, part: Part, store: &str, quiet: bool) -> Result<(Value, Vec<String>)> {
         let started = Instant::now();
-        let show = |total, work: &mut dyn FnMut(&_) -> _| progress::show(total, order.quiet, work);
+        let show = |total, work: &mut dyn FnMut(&_) -> _| progress::show(total, quiet, work);
         let mut worker = Worker::start(order, part.number, &show)?;
         if self.only == Some(Step::Spill) { worker.spill() } else { worker.write() }?;
 

@@ -83,14 +83,13 @@ pub fn run(args: Args) -> Result<()> {
     let (storage, resources) =
         (Storage::new(&args.storage), cluster::part_resources(&args.resources)?.for_recipes([&recipe]));
     let (engine, scratch) = (Engine { storage: &storage, resources: &resources }, args.scratch.as_deref());
-    let order =
-        Order { engine, inputs, recipe: &recipe, request: &request, count: args.parts, scratch, quiet: manner.quiet };
+    let order = Order { engine, inputs, recipe: &recipe, request: &request, count: args.parts, scratch };
 
     let output = Output::check(&storage, &request)?;
     let scan = Scan::new(order, None)?;
     let kept = if manner.dry_run { None } else { scan.to_keep(order)? };
     let (forecast, store) = (Forecast::new(order, scan, &output, true)?, output.place.root());
-    manner.notes(&forecast.conversion.cube.notes);
+    terminal::notes(&forecast.conversion.cube.notes);
     let mut steps = cluster::chain(order, &forecast, &args.resources, &args.storage)?;
     let here = cluster::path_text(&env::current_dir()?)?;
 

@@ -17,6 +17,7 @@ use crate::grow::written::{self, Filling};
 use crate::output::Output;
 use crate::resources::{ResourceFlags, Resources};
 use crate::storage::{Storage, StorageFlags};
+use crate::terminal;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -68,7 +69,7 @@ pub fn run(args: Args) -> Result<()> {
     let (engine, output) = (Engine { storage: &storage, resources: &resources }, Output::check(&storage, &request)?);
     let blank = Blank::plan(engine, inputs, &recipe, &output, manner.dry_run)?;
     let (store, notes) = (output.place.root().to_owned(), [&resources.notes[..], &blank.cube.notes].concat());
-    manner.notes(&notes);
+    terminal::notes(&notes);
     if !manner.dry_run {
         blank.create(engine, output)?;
     }

@@ -53,18 +53,9 @@ pub struct Order<'a> {
     pub count: usize,
     /// Shared scratch, if it is not to be in the unfinished store.
     pub scratch: Option<&'a str>,
-    /// Whether to keep notes off stderr.
-    pub quiet: bool,
 }
 
 impl Order<'_> {
-    /// Tells the user something.
-    fn note(&self, text: &str) {
-        if !self.quiet {
-            terminal::note(text);
-        }
-    }
-
     /// Tries until there is a result, and says what for if that takes long.
     fn wait_for<T>(&self, what: &str, mut attempt: impl FnMut() -> Result<Option<T>>) -> Result<T> {
         let (start, mut said) = (Instant::now(), false);
@@ -74,7 +65,7 @@ impl Order<'_> {
             }
             if !said && start.elapsed() > Duration::from_secs(1) {
                 said = true;
-                self.note(&format!("waiting for {what}"));
+                terminal::note(format!("waiting for {what}"));
             }
             interrupt::check()?;
             std::thread::sleep((start.elapsed() / 8).clamp(Duration::from_millis(20), Duration::from_secs(2)));

@@ -22,6 +22,7 @@ use crate::engine::Engine;
 use crate::output::Output;
 use crate::output::journal::{self, Journal};
 use crate::storage::{self, Storage, Store};
+use crate::terminal;
 
 const PLAN: &str = "parts.json";
 const CUBE: &str = "cube";
@@ -122,7 +123,7 @@ impl SharedPlan {
     fn make<'a>(order: Order<'a>, output: &Output, kept: Option<&Path>) -> Result<Forecast<'a>> {
         let (forecast, work) = (Forecast::new(order, Scan::new(order, kept)?, output, false)?, &output.work);
         let Forecast { conversion, parts } = &forecast;
-        conversion.cube.notes.iter().for_each(|note| order.note(note));
+        terminal::notes(&conversion.cube.notes);
         let (digest, frozen) = (order.digest()?, conversion.frozen.clone());
         let is_same = |old: Self| {
             (&old.order, &old.frozen.fingerprint, &old.parts) == (&digest, &frozen.fingerprint, parts)

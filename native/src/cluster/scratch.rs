@@ -16,8 +16,9 @@ use zarrplan_core::schedule::parts::{self, Parts, Share};
 use zarrplan_core::schedule::{Target, Tiling};
 
 use crate::encode::{Encoder, SPILL_CODEC};
-use crate::engine::{Chunk, Engine, Sink, lock};
+use crate::engine::{Chunk, Engine, Sink};
 use crate::storage::{ObjectWriter, Store, concurrently};
+use crate::threads::lock;
 
 const PREFIX: &str = "cells-";
 const ENTRY_BYTES: u64 = 16;

@@ -4,9 +4,10 @@
 
 use std::borrow::Cow;
 use std::collections::HashMap;
+use std::sync::LazyLock;
 use std::sync::atomic::AtomicU64;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use zarrplan_core::cube::{Cube, CubeVariable};
 use zarrplan_core::recipe::Recipe;
 use zarrplan_core::schedule::{Job, Schedule};
@@ -14,8 +15,9 @@ use zarrplan_core::schedule::{Job, Schedule};
 use super::{Conversion, Totals, Writer, jobs, sources};
 use crate::encode::Encoder;
 use crate::engine::{Chunk, Engine, Sink};
+use crate::interrupt;
 use crate::output::{Output, journal};
-use crate::{interrupt, storage};
+use crate::storage::{self, Store, both};
 
 /// Conversions that are planned in full, with nothing written yet.
 pub struct Joint<'a> {
@@ -66,18 +68,28 @@ impl<'a> Joint<'a> {
     /// Writes the stores. `progress` rises to the sum of the passes' bytes.
     pub fn run(&mut self, mut outputs: Vec<Output>, progress: &AtomicU64) -> Result<Vec<Totals>> {
         interrupt::catch()?;
-        outputs.iter_mut().try_for_each(Output::lock)?;
-        self.conversions.iter().zip(&outputs).try_for_each(|(conversion, output)| conversion.claim(output))?;
         let Self { conversions, schedule, routes, .. } = &*self;
+        let works: Vec<Store> = outputs.iter().map(|output| output.work.clone()).collect();
+        // In a bucket this takes several round trips, so the inputs are read meanwhile.
+        let mut claimed = LazyLock::new(|| {
+            outputs.iter_mut().try_for_each(Output::lock)?;
+            conversions.iter().zip(&outputs).try_for_each(|(conversion, output)| conversion.claim(output))
+        });
         let variables: Vec<Vec<Cow<'_, CubeVariable>>> = conversions.iter().map(|it| sources(&it.cube)).collect();
         let own: Vec<_> =
             conversions.iter().zip(&variables).map(|(it, own)| jobs(own, &it.frozen, &it.journal)).collect();
         let (jobs, Conversion { engine, cube, .. }) = (joined(routes, &own), &conversions[0]);
-        let stores = conversions.iter().zip(&outputs).zip(&own);
-        let stores: Vec<_> = stores.map(|((it, output), jobs)| (it, it.writer(output), &jobs[..])).collect();
-        let totals = write(&stores, &[], &|sinks| {
-            engine.run(&cube.datasets, &jobs, schedule, &Router { routes, sinks }, progress)
-        })?;
+        let stores = conversions.iter().zip(&works).zip(&own);
+        let stores: Vec<_> = stores.map(|((it, work), jobs)| (it, it.writer(work), &jobs[..])).collect();
+        let is_claimed =
+            |waits| if waits { claimed.is_ok() } else { LazyLock::get(&claimed).is_none_or(Result::is_ok) };
+        let run = |sinks: &[&dyn Sink]| {
+            engine.run(&cube.datasets, &jobs, schedule, &Router { routes, sinks, is_claimed: &is_claimed }, progress)
+        };
+        let outcome = both(|| Ok(is_claimed(true)), || write(&stores, &[], &run));
+        std::mem::replace(LazyLock::force_mut(&mut claimed), Ok(()))?;
+        drop(claimed);
+        let (_, totals) = outcome?;
         let documents = stores.iter().map(|(it, writer, _)| writer.conclude(&it.cube)).collect::<Result<Vec<_>>>()?;
         // Each keeps its plan until all are complete, so that the same command goes on after a kill.
         outputs.iter().zip(&documents).try_for_each(|(output, it)| output.reveal(it, schedule.requests))?;
@@ -141,9 +153,16 @@ fn joined<'a>(routes: &[Vec<(usize, usize)>], own: &[Vec<Job<'a>>]) -> Vec<Job<'
 struct Router<'a> {
     routes: &'a [Vec<(usize, usize)>],
     sinks: &'a [&'a dyn Sink],
+    /// Whether the stores are ours. Unless told to wait for the answer, it hopes so.
+    is_claimed: &'a (dyn Fn(bool) -> bool + Sync),
 }
 
 impl Router<'_> {
+    fn ensure_claimed(&self, waits: bool) -> Result<()> {
+        ensure!((self.is_claimed)(waits), "the output is not ours to write");
+        Ok(())
+    }
+
     fn route<'c>(&self, chunk: &Chunk<'c>) -> (&dyn Sink, Chunk<'c>) {
         let ((store, job), index) = (self.routes[chunk.job][chunk.target], chunk.index.clone());
         (self.sinks[store], Chunk { job, target: 0, lane: chunk.lane, index, region: chunk.region.clone() })
@@ -157,7 +176,12 @@ impl Sink for Router<'_> {
     }
 
     fn store(&self, chunk: &Chunk<'_>, encoded: &mut Vec<u8>) -> Result<()> {
+        self.ensure_claimed(true)?;
         let (sink, chunk) = self.route(chunk);
         sink.store(&chunk, encoded)
+    }
+
+    fn check(&self) -> Result<()> {
+        self.ensure_claimed(false)
     }
 }

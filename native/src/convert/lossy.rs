@@ -15,7 +15,8 @@ use zarrplan_core::recipe::{Range, Recipe, suggest};
 use zarrplan_core::schedule::{Job, Target};
 
 use crate::encode::Encoder;
-use crate::engine::{Chunk, Engine, Sink, lock};
+use crate::engine::{Chunk, Engine, Sink};
+use crate::threads::lock;
 
 /// The positions of the variables to pack, or with `packed` false, of the other measured floats.
 fn chosen(cube: &Cube, recipe: &Recipe, packed: bool) -> Vec<usize> {

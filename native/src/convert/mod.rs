@@ -22,12 +22,13 @@ use zarrplan_core::{plan, training};
 use self::frozen::{Frozen, FrozenArray};
 pub use self::joint::Joint;
 use crate::encode::auto;
-use crate::engine::{Engine, Sink, lock};
+use crate::engine::{Engine, Sink};
 use crate::output::Output;
 use crate::output::journal::Journal;
 use crate::output::objects::{Destination, Objects};
 use crate::statistics::{Gauge, Gauged, Unfinished};
 use crate::storage::Store;
+use crate::threads::lock;
 
 /// A conversion that is planned in full, with nothing written yet.
 pub struct Conversion<'a> {
@@ -136,8 +137,8 @@ impl<'a> Conversion<'a> {
         Ok(Self { engine, cube, frozen, schedule, journal, format: recipe.zarr_format(), abandoned, is_resumed })
     }
 
-    fn writer<'b>(&'b self, output: &'b Output) -> Writer<'b> {
-        Writer { frozen: &self.frozen, format: self.format, store: &output.work }
+    fn writer<'b>(&'b self, store: &'b Store) -> Writer<'b> {
+        Writer { frozen: &self.frozen, format: self.format, store }
     }
 
     /// Makes a locked `output` this conversion's: clears what another plan left there, and freezes this one.
@@ -190,7 +191,11 @@ impl Writer<'_> {
         let gauged =
             Gauged { job: training::position(jobs.iter().map(|it| it.variable)), gauge: &gauge, sink: Some(&sink) };
         let written = || {
-            let objects = sink.take_written().into_iter().map(|(job, _, object)| (job, object..object + 1)).collect();
+            let objects = Vec::from_iter(sink.take_written().into_iter().map(|(job, _, at)| (job, at..at + 1)));
+            // Until an object is written, the store may not even be ours.
+            if objects.is_empty() {
+                return objects;
+            }
             // An object is done only once its statistics are kept too.
             let mut lost = lock(&lost);
             *lost = lost.take().or_else(|| Unfinished(*self).keep(&gauge.take()).err());

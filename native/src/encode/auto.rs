@@ -14,9 +14,9 @@ use zarrplan_core::training;
 use zarrplan_core::zarr::{BloscCompressor, Codec, Shuffle};
 
 use super::Encoder;
-use crate::engine::lock;
 use crate::inputs::Reader;
 use crate::storage::{Storage, concurrently};
+use crate::threads::lock;
 
 /// xarray's default. Nothing that compresses worse is chosen.
 const BASELINE: Codec = Codec::Zstd(3);

@@ -11,7 +11,9 @@ use zarrplan_core::zarr::{BloscCompressor, Codec, Shuffle};
 use zstd::zstd_safe::{self, CCtx, zstd_sys};
 
 /// What reads the output of [`Encoder::encode_spill`].
-pub const SPILL_CODEC: Codec = Codec::Blosc(BloscCompressor::Zstd, 1, Shuffle::Byte);
+pub const SPILL_CODEC: Codec = Codec::Blosc(SPILL.compressor, SPILL.level, SPILL.shuffle);
+const SPILL: blosc::Frame =
+    blosc::Frame { compressor: BloscCompressor::Zstd, level: 1, shuffle: Shuffle::Byte, size: 1, skims: true };
 
 /// One thread's compressors. Each is made on first use.
 #[derive(Default)]
@@ -50,9 +52,8 @@ impl Encoder {
     /// As [`Self::encode`], for data that is soon read back. It takes only the long repeats, as of exponents and
     /// masks, which is about as fast as a copy and saves a quarter or more of the disk and its time.
     pub fn encode_spill(&mut self, size: usize, data: &[u8], out: &mut Vec<u8>) -> Result<()> {
-        let (compressor, shuffle) = (BloscCompressor::Zstd, Shuffle::Byte);
         out.clear();
-        blosc::Frame { compressor, level: 1, shuffle, size, skims: true }.write(data, &mut self.blosc, out)
+        blosc::Frame { size, ..SPILL }.write(data, &mut self.blosc, out)
     }
 }
 

@@ -7,7 +7,10 @@ use memmap2::MmapMut;
 use zarrplan_core::schedule::footprint;
 use zarrplan_core::size::ByteSize;
 
+use crate::storage::concurrently;
+
 const HUGE_PAGE: usize = 2 << 20;
+const HUGE_LOAD: usize = 64 << 20;
 
 /// Bytes of no particular content.
 #[derive(Default)]
@@ -33,6 +36,19 @@ impl Buffer {
         Ok(Self { map: Some(map), len })
     }
 
+    /// As [`Self::new`], for one thread to fill. Getting the pages of a huge buffer can take as long as filling them,
+    /// while the other threads have nothing to do, so all `threads` get them first.
+    pub fn for_load(bytes: u64, threads: usize) -> Result<Self> {
+        let buffer = Self::new(bytes)?;
+        if let Some(map) = buffer.map.as_ref().filter(|_| buffer.len >= HUGE_LOAD) {
+            let starts = Vec::from_iter((0..buffer.len).step_by(16 * HUGE_PAGE));
+            let touch = |&start: &usize| populate(map, start, (buffer.len - start).min(16 * HUGE_PAGE));
+            // Where the system cannot, each page comes at its first use.
+            _ = concurrently(&starts, threads, touch);
+        }
+        Ok(buffer)
+    }
+
     /// Its first `bytes` bytes, after growing if need be.
     pub fn resized(&mut self, bytes: u64) -> Result<&mut [u8]> {
         if (self.len as u64) < bytes {
@@ -55,6 +71,16 @@ impl DerefMut for Buffer {
     fn deref_mut(&mut self) -> &mut [u8] {
         self.map.as_mut().map_or(&mut [], |map| &mut map[..self.len])
     }
+}
+
+#[cfg(target_os = "linux")]
+fn populate(map: &MmapMut, start: usize, len: usize) -> std::io::Result<()> {
+    map.advise_range(memmap2::Advice::PopulateWrite, start, len)
+}
+
+#[cfg(not(target_os = "linux"))]
+fn populate(_: &MmapMut, _: usize, _: usize) -> std::io::Result<()> {
+    Err(std::io::ErrorKind::Unsupported.into())
 }
 
 /// Hands back to the system what scanning and planning have freed, which glibc would keep resident.

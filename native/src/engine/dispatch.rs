@@ -12,8 +12,8 @@ use anyhow::{Result, anyhow};
 use zarrplan_core::schedule::{Emit, Load, SHARD_LEAD, Schedule, Stage, footprint};
 
 use super::buffers::Buffer;
-use super::lock;
 use crate::interrupt;
+use crate::threads::lock;
 
 /// One thing for a thread to do. `pass` is a position in the schedule's passes.
 pub(super) enum Task<'a> {
@@ -111,7 +111,8 @@ impl<'a> Dispatcher<'a> {
             match next {
                 Next::Load(number, spare) => {
                     let (pass, load) = self.load(number).expect("it was chosen");
-                    outcome = spare.map_or_else(|| Buffer::new(load.bytes), Ok).and_then(|mut buffer| {
+                    let fresh = || Buffer::for_load(load.bytes, self.schedule.threads);
+                    outcome = spare.map_or_else(fresh, Ok).and_then(|mut buffer| {
                         work(Task::Load { pass, load, buffer: &mut buffer })?;
                         *self.loaded[number].write().unwrap_or_else(PoisonError::into_inner) = Some(buffer);
                         Ok(())

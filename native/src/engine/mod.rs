@@ -28,6 +28,7 @@ use crate::encode::{self, Encoder};
 use crate::inputs::{self, LastFile, Reference};
 use crate::resources::{self, Resources};
 use crate::storage::{self, Storage};
+use crate::threads::lock;
 
 /// Code not yet paged in, the allocator's slack and the metadata to come.
 const RESERVE_BYTES: u64 = 9 * MIB;
@@ -56,6 +57,11 @@ pub trait Sink: Sync {
     /// Stores what [`Self::encode`] made. It may wait for storage, and holds no core meanwhile.
     /// The buffer is lent whole, since a request must own what it sends.
     fn store(&self, chunk: &Chunk<'_>, encoded: &mut Vec<u8>) -> Result<()>;
+
+    /// Fails once it is known that nothing can be stored, which may be long before the first chunk is ready.
+    fn check(&self) -> Result<()> {
+        Ok(())
+    }
 }
 
 /// The storage and resources that runs use.
@@ -81,12 +87,7 @@ impl Engine<'_> {
         let uploads = if has_shards && storage::is_remote(output) { 8 * storage::PART_BYTES as u64 } else { 0 };
         buffers::release_freed_memory();
         let further = jobs.iter().map(|job| job.targets.len().saturating_sub(1) as u64).max().unwrap_or(0);
-        let chunk_bytes = |job: &Job<'_>| {
-            let largest = job.targets.iter().map(|target| grid::volume(&target.layout.chunks)).max().unwrap_or(0);
-            largest.saturating_mul(job.variable.dtype.size() as u64)
-        };
-        let chunk_bytes = jobs.iter().map(chunk_bytes).max().unwrap_or(0);
-        let context_bytes = encode::extra_context_bytes(&self.resources.codecs, chunk_bytes);
+        let context_bytes = self.context_bytes(jobs);
         let taken = resources::resident_bytes() + RESERVE_BYTES + further * STORE_BYTES + uploads;
         let (memory, requests) = (budget_bytes.saturating_sub(taken), if waits { requests } else { 0 });
         let limits =
@@ -113,6 +114,18 @@ impl Engine<'_> {
         let sorted = schedule.sort_records(datasets, jobs, room.min(unused));
         schedule.memory += if *temp_in_ram { sorted } else { 0 };
         Ok(schedule)
+    }
+
+    /// What a thread takes to encode beyond the usual: the contexts of high levels, and the text of strings.
+    fn context_bytes(&self, jobs: &[Job<'_>]) -> u64 {
+        let (mut chunk_bytes, mut text_bytes) = (0, 0);
+        for Job { variable, targets } in jobs {
+            let elements = targets.iter().map(|target| grid::volume(&target.layout.chunks)).max().unwrap_or(0);
+            let text = variable.values.as_ref().map_or(0, |values| values.strings().mean_bytes());
+            chunk_bytes = elements.saturating_mul(variable.dtype.size() as u64 + text).max(chunk_bytes);
+            text_bytes = elements.saturating_mul(text).max(text_bytes);
+        }
+        encode::extra_context_bytes(&self.resources.codecs, chunk_bytes).saturating_add(text_bytes.saturating_mul(2))
     }
 
     /// Runs `schedule`, adding to `progress` the decoded bytes of each emit. Stops early on an error or on Ctrl-C.
@@ -196,11 +209,6 @@ impl Cores {
     }
 }
 
-/// Locks a mutex whose data stays sound even if a holder panicked.
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
-}
-
 struct Run<'a> {
     engine: Engine<'a>,
     datasets: &'a [Dataset],
@@ -224,7 +232,7 @@ impl Run<'_> {
         // Growing by steps would leave the smaller copies resident. If this fails, so will the steps, with a reason.
         _ = transfer.try_reserve_exact(self.schedule.transfer_bytes as usize);
         let files = LastFile::new(self.engine.storage);
-        dispatcher.serve(|task| match task {
+        dispatcher.serve(|task| match self.sink.check().map(|()| task)? {
             Task::Load { pass, load, buffer } => self.load(pass, load, buffer, &files, &mut transfer),
             Task::Emit { pass, emit } => self.emit(pass, emit, &mut transfer),
         });

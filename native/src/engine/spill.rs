@@ -7,7 +7,7 @@ use std::io;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, LazyLock, Mutex};
 
 use anyhow::{Context, Result};
 use zarrplan_core::dataset::DataType;
@@ -15,10 +15,10 @@ use zarrplan_core::filter::{Decoder, Encoding};
 use zarrplan_core::schedule::{Emit, Pass, Piece};
 use zarrplan_core::size::{ByteSize, MIB};
 
-use super::lock;
 use crate::encode::SPILL_CODEC;
 use crate::resources;
 use crate::storage::{explain, paging};
+use crate::threads::lock;
 
 /// Spill of more decoded bytes than this may not stay in the system's cache. It goes to the disk as it is written
 /// and is read ahead, so that the disk works while the threads do.
@@ -28,9 +28,10 @@ const STEP_BYTES: u64 = 16 * MIB;
 const MOST_FILES: usize = 8;
 
 pub(super) fn decode(decoder: &mut Decoder, stored: &[u8], out: &mut [u8]) -> Result<()> {
-    let encoding = Encoding { filters: Vec::from_iter(SPILL_CODEC.filter()), ..Encoding::default() };
+    static ENCODING: LazyLock<Encoding> =
+        LazyLock::new(|| Encoding { filters: Vec::from_iter(SPILL_CODEC.filter()), ..Encoding::default() });
     decoder
-        .decode(&encoding, DataType::UInt8, 0, stored, out)
+        .decode(&ENCODING, DataType::UInt8, 0, stored, out)
         .context("the spill file was damaged; check the disk of --temp-dir")
 }
 
@@ -115,20 +116,22 @@ impl<'a> Spill<'a> {
     /// Reads the stored bytes of the cell at `turn` in the reader's order. After the last cell, the files are gone.
     pub fn read<'b>(&self, reader: &Pass, turn: usize, buffer: &'b mut Vec<u8>) -> Result<&'b [u8]> {
         const UNWRITTEN: &str = "spill was read before it was written; this is a bug in zarrplan";
+        let is_on_disk = reader.bytes > CACHED_BYTES;
+        // As many cells as memory holds at once are what the next round of loads will want.
+        let ahead = is_on_disk.then(|| (reader.peak / reader.pieces.bytes(reader.order[0])) as usize + 1);
         let mut guard = lock(&self.open);
         let open = guard.as_mut().context(UNWRITTEN)?;
         let place = |turn: usize| {
             let Place { file, bytes } = &open.cells[reader.pieces.id(*reader.order.get(turn)?)];
             Some((Arc::clone(&open.files[*file].0), bytes.clone()))
         };
-        let ((file, bytes), is_on_disk) = (place(turn).context(UNWRITTEN)?, reader.bytes > CACHED_BYTES);
-        // As many cells as memory holds at once are what the next round of loads will want.
-        let later = place(turn + (reader.peak / reader.pieces.bytes(reader.order[0])) as usize + 1);
+        let (file, bytes) = place(turn).context(UNWRITTEN)?;
+        let later = ahead.and_then(|ahead| place(turn + ahead));
         open.unread -= 1;
         guard.take_if(|open| open.unread == 0);
         drop(guard);
 
-        if let Some((file, bytes)) = later.filter(|_| is_on_disk) {
+        if let Some((file, bytes)) = later {
             paging::read_soon(&file, bytes);
         }
         let len = (bytes.end - bytes.start) as usize;

@@ -19,7 +19,8 @@ use super::rewrite::{loaded, windows};
 use super::store::Grown;
 use super::{Part, Watch};
 use crate::encode::Encoder;
-use crate::engine::{Chunk, Engine, Sink, lock};
+use crate::engine::{Chunk, Engine, Sink};
+use crate::threads::lock;
 
 /// The steps at which the store and the inputs are not the same. An array with no steps counts as step 0.
 #[derive(Default)]
@@ -109,9 +110,9 @@ pub(super) fn run(
 }
 
 impl Judge<'_> {
-    fn text(&self, element: &[u8]) -> Option<&str> {
+    fn text<'a>(&'a self, element: &'a [u8]) -> Option<&'a str> {
         let Some(Values::Text(strings)) = self.variable.values.as_deref() else { return None };
-        Some(strings.get(u32::from_le_bytes(element.try_into().ok()?) as usize).map_or("", String::as_str))
+        strings.lookup(element).next()
     }
 
     fn is_blank(&self, element: &[u8]) -> bool {

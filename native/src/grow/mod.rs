@@ -6,8 +6,8 @@
 //!
 //! Several stores are served by one reading of the inputs.
 
-mod claim;
 mod compare;
+mod locks;
 mod memory;
 mod report;
 mod rewrite;
@@ -26,7 +26,7 @@ use zarrplan_core::dataset::{Dataset, Format};
 pub use zarrplan_core::grow::Mode;
 use zarrplan_core::grow::{self, Fitted};
 
-use self::claim::StoreLock;
+use self::locks::StoreLock;
 use self::memory::Memory;
 use self::report::Tally;
 pub use self::report::{Change, Report};
@@ -135,9 +135,9 @@ pub fn run(engine: Engine<'_>, task: &Task<'_>, watch: &dyn Watch) -> Result<Rep
         let (mut now, later) = phases(task, parts);
         claims.clear();
         if !task.dry_run {
-            claims = claim::take_all(&stores, &now, watch)?;
+            claims = locks::take_all(&stores, &now, watch)?;
             if !is_append && stores.iter().map(Grown::has_changed).collect::<Result<Vec<_>>>()?.contains(&true) {
-                // An append came first, and the last objects hold more than they did.
+                // An append came first, so that the last objects hold more than they did; or the store was replaced.
                 stores = open()?;
                 parts = fit(engine, task, &cube, &stores, &due, &mut Vec::new())?;
                 continue;

@@ -15,11 +15,11 @@ use zarrplan_core::schedule::{Job, Lane, Schedule, Target};
 use zarrplan_core::zarr::Codec;
 use zarrplan_core::zarr::parse::Array;
 
-use super::claim::Claim;
 use super::store::{Grown, Window};
 use super::{Part, Watch, statistics};
 use crate::encode::Encoder;
 use crate::engine::{Chunk, Engine, Sink};
+use crate::output::claim::Claim;
 use crate::output::objects::{Destination, Objects};
 use crate::statistics::Gauge;
 use crate::storage::{self, Store, concurrently};
@@ -133,14 +133,14 @@ impl Rewrite {
         engine: Engine<'_>,
         datasets: &[Dataset],
         stores: &[Grown],
-        claims: &[Claim],
+        claims: &[(usize, Claim)],
         watch: &dyn Watch,
     ) -> Result<()> {
         let staging = |layer: &Layer| {
-            let claim = claims.iter().find(|claim| claim.position == layer.store);
+            let claim = claims.iter().find(|(store, _)| *store == layer.store);
             claim
                 .filter(|_| stores[layer.store].zarr.store.local_path().is_some())
-                .map(|it| it.staging(&layer.array.prefix))
+                .map(|(_, it)| it.staging(&layer.array.prefix))
         };
         let destination = |layer: &Layer| Destination {
             store: stores[layer.store].zarr.store.clone(),
@@ -164,10 +164,10 @@ impl Rewrite {
         }
         watch.progress(total, &|progress| engine.run(datasets, &jobs, &self.schedule, &sink, progress))?;
 
-        claims.iter().try_for_each(Claim::check)?;
-        for claim in claims {
-            let layers = self.stacks.iter().flat_map(|(_, layers)| layers).filter(|it| it.store == claim.position);
-            move_into_place(&stores[claim.position].zarr.store, claim, layers)?;
+        claims.iter().try_for_each(|(_, claim)| claim.check())?;
+        for (store, claim) in claims {
+            let layers = self.stacks.iter().flat_map(|(_, layers)| layers).filter(|it| it.store == *store);
+            move_into_place(&stores[*store].zarr.store, claim, layers)?;
         }
         Ok(())
     }
@@ -217,9 +217,7 @@ impl Sink for Layers<'_> {
         }
         let (mut data, mut size) = (Cow::Borrowed(data), variable.dtype.size());
         if let Some((layout, values)) = array.text.zip(variable.values.as_ref()) {
-            let string =
-                |at: &[u8; 4]| values.strings().get(u32::from_le_bytes(*at) as usize).map_or("", String::as_str);
-            data = Cow::Owned(layout.join(data.as_chunks().0.iter().map(string)).map_err(|string| {
+            data = Cow::Owned(layout.join(values.strings().lookup(&data)).map_err(|string| {
                 anyhow!("{string:?} is longer than the store's strings in `{}` can be; make a store that can grow with `zarrplan convert`", variable.path)
             })?);
             size = if array.variable.encoding.big_endian { 4 } else { 1 };

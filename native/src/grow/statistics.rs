@@ -38,8 +38,8 @@ fn data_of(store: &ZarrStore) -> Option<&Array> {
 pub fn arranged(cube: &Cube, store: &ZarrStore) -> Result<Option<Cube>> {
     let Some((data, names)) = data_of(store).zip(store.hierarchy.array(CHANNEL)) else { return Ok(None) };
     let units = store.hierarchy.array(UNITS).map(|units| store.values(units)).transpose()?;
-    let units = |at: usize| units.as_ref().and_then(|it| it.strings().get(at)).cloned().unwrap_or_default();
-    let channel = |(at, name): (usize, &String)| Channel { name: name.clone(), units: units(at) };
+    let units = |at: usize| units.as_ref().and_then(|it| it.strings().get(at)).unwrap_or_default().to_owned();
+    let channel = |(at, name): (usize, &str)| Channel { name: name.to_owned(), units: units(at) };
     let channels: Vec<Channel> = store.values(names)?.strings().iter().enumerate().map(channel).collect();
     let mut cube = Cube { notes: Vec::new(), ..cube.clone() };
     training::arrange_as(&mut cube, store.store.root(), &data.variable.dims, &channels)?;

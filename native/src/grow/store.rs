@@ -8,11 +8,10 @@ use serde_json::{Value, json};
 use zarrplan_core::cf::packing::Packing;
 use zarrplan_core::cf::time::{self, TimeUnits};
 use zarrplan_core::combine::Contents;
-use zarrplan_core::dataset::{Dataset, Storage as Stored, Values, Variable, join_path};
+use zarrplan_core::dataset::{Dataset, SourceFile, Storage as Stored, Values, Variable, join_path};
 use zarrplan_core::grid::{self, Index, Region};
 use zarrplan_core::grow::{self, Fitted, steps};
 use zarrplan_core::zarr::ZarrFormat;
-use zarrplan_core::zarr::metadata::WORK_FOLDER;
 use zarrplan_core::zarr::parse::{self, Array};
 
 use super::Change;
@@ -20,7 +19,7 @@ use super::memory::Memory;
 use crate::engine::Engine;
 use crate::inputs::Reader;
 use crate::storage::{Storage, concurrently};
-use crate::zarr_store::ZarrStore;
+use crate::zarr_store::{ZarrStore, books};
 
 /// Documents that are replaced at the same time share one commit of the file system's journal.
 const REPLACED_AT_ONCE: usize = 16;
@@ -36,6 +35,8 @@ pub(super) struct Grown {
     pub requests: usize,
     storage: Storage,
     location: String,
+    /// Tells this store from one with the same metadata that has replaced it.
+    stamp: Option<SourceFile>,
 }
 
 /// Part of an array, as a dataset of that one variable.
@@ -43,15 +44,6 @@ pub(super) struct Window {
     pub dataset: Dataset,
     /// Where it begins in the array.
     pub origin: Index,
-}
-
-/// Readers list a group's folder and warn of what is no array or group. They never list an array's, so our records
-/// lie in that of the time coordinate, or else of the first array.
-pub(super) fn books(outline: &Dataset) -> String {
-    let dim = grow::growing_dim(outline, None).ok();
-    let time =
-        dim.and_then(|dim| outline.variables.iter().find_map(|it| grow::ordering(outline, &it.path, &dim, true)));
-    join_path(time.or(outline.variables.first()).map_or("", |it| &it.path), WORK_FOLDER)
 }
 
 impl Grown {
@@ -67,12 +59,17 @@ impl Grown {
     }
 
     pub fn new(zarr: ZarrStore, storage: &Storage, location: &str, dim: Option<&str>, requests: usize) -> Result<Self> {
-        let mut outline = zarr.dataset_of(Vec::new())?;
-        outline.variables = zarr.hierarchy.arrays.iter().map(|array| array.variable.clone()).collect();
+        let outline = zarr.outline();
         let is_bare = zarr.hierarchy.arrays.iter().any(|array| array.prefix.is_empty());
         ensure!(!is_bare, "{} is a single array; name the store that holds it and its coordinates", outline.name);
         let (dim, books) = (grow::growing_dim(&outline, dim)?, books(&outline));
-        Ok(Self { zarr, outline, dim, books, requests, storage: storage.clone(), location: location.to_owned() })
+        let (storage, location) = (storage.clone(), location.to_owned());
+        let opened = Self { zarr, outline, dim, books, requests, storage, location, stamp: None };
+        Ok(Self { stamp: opened.stamp(), ..opened })
+    }
+
+    fn stamp(&self) -> Option<SourceFile> {
+        self.storage.stat(&self.zarr.store.location(&self.shape_key(self.zarr.hierarchy.arrays.first()?))).ok()
     }
 
     /// The store as it is by now.
@@ -112,7 +109,8 @@ impl Grown {
     /// Whether its arrays are no longer as they were when it was opened.
     pub fn has_changed(&self) -> Result<bool> {
         let now = ZarrStore::expect(&self.storage, &self.location, self.requests)?.hierarchy.arrays;
-        Ok(!now.iter().map(|it| &it.document).eq(self.zarr.hierarchy.arrays.iter().map(|it| &it.document)))
+        let is_same = now.iter().map(|it| &it.document).eq(self.zarr.hierarchy.arrays.iter().map(|it| &it.document));
+        Ok(!is_same || self.stamp() != self.stamp)
     }
 
     /// The part of `array` that holds `regions`, of which only the objects numbered in `wanted` are looked for.
@@ -156,7 +154,7 @@ impl Grown {
             self.window(array, &[Region::from_iter([range.clone()])], None, self.requests)?;
         let within = (range.start - origin[0]) as usize..(range.end - origin[0]) as usize;
         Ok(match Reader::new(&self.storage, 1).values(&[(&dataset, &dataset.variables[0])])?.remove(0) {
-            Values::Text(strings) => Values::Text(strings[within].to_vec()),
+            Values::Text(strings) => Values::Text(within.filter_map(|at| strings.get(at)).collect()),
             Values::Fixed(dtype, bytes) => {
                 Values::Fixed(dtype, bytes[within.start * dtype.size()..within.end * dtype.size()].to_vec())
             }
@@ -173,7 +171,7 @@ impl Grown {
         let (values, units) = (self.read_steps(keys, first..last + 1)?, TimeUnits::of(&keys.attrs));
         let packing = Packing::of(keys.dtype, &keys.attrs);
         let show = |at: usize| {
-            values.strings().get(at).cloned().or_else(|| {
+            values.strings().get(at).map(str::to_owned).or_else(|| {
                 let value = packing.decode(&values.bytes()[at * keys.dtype.size()..])?;
                 let date = units.and_then(|it| Some(time::format_instant(it.instant(value)?, it.calendar)));
                 Some(date.unwrap_or_else(|| value.to_string()))

@@ -15,7 +15,6 @@ use zarrplan_core::training;
 use zarrplan_core::zarr::metadata;
 use zarrplan_core::zarr::{Compression, ZarrFormat};
 
-use super::store::books;
 use super::written::{MARK, Mark};
 use crate::convert::frozen::{Frozen, FrozenArray};
 use crate::convert::{self, Writer, lossy};
@@ -25,6 +24,7 @@ use crate::inputs::{self, Reader};
 use crate::interrupt;
 use crate::output::Output;
 use crate::output::journal::{self, Journal};
+use crate::zarr_store::books;
 
 /// A template that is planned in full, with nothing written yet.
 pub struct Blank {
@@ -67,7 +67,8 @@ impl Blank {
         let Engine { storage, resources } = engine;
         output.refuse_existing()?;
         // Later files may each have a packing of their own.
-        let mut options = combine::Options { unpack: recipe.unpack.unwrap_or(true), ..recipe.combine_options() };
+        let mut options =
+            combine::Options { unpack: recipe.unpack.unwrap_or(true), is_sample: true, ..recipe.combine_options() };
         let mut cube = inputs::load_cube(inputs, &options, storage, resources)?;
         output.check_inputs(&cube.datasets)?;
         let named = recipe.time.dim.as_deref().filter(|dim| *dim != "time");
@@ -80,7 +81,6 @@ impl Blank {
         training::arrange(&mut cube, recipe)?;
         training::add_statistics(&mut cube, recipe);
         metadata::check_names(&cube.groups, &cube.variables, false)?;
-        cube.notes.retain(|note| !note.contains("is a file missing?") && !note.starts_with("no file holds"));
         let dim = grow::growing_dim(&outline(&cube), named)?;
         let ranges = lossy::ranges(engine, &cube, recipe, !dry_run)?;
         lossy::apply(&mut cube, recipe, &ranges)?;

@@ -3,7 +3,7 @@
 use std::io;
 use std::sync::Arc;
 
-use zarrplan_core::combine::Contents;
+use zarrplan_core::combine::{Contents, Lent};
 use zarrplan_core::dataset::{Dataset, Values, Variable};
 use zarrplan_core::grid::Index;
 use zarrplan_core::inspect::Held;
@@ -59,6 +59,10 @@ impl<'a> Reader<'a> {
 }
 
 impl Contents for Reader<'_> {
+    fn lend(&self, held: Held<'_>, work: &mut Lent<'_>) -> Result<(), ReadError> {
+        self.with_cells(held, work)
+    }
+
     fn values(&self, wanted: &[(&Dataset, &Variable)]) -> Result<Vec<Values>, ReadError> {
         self.each(wanted, |cells, read| cells.values(read))
     }

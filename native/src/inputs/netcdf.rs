@@ -14,8 +14,8 @@ mod imp {
     use netcdf::types::{FloatType, IntType, NcVariableType};
     use zarrplan_core::copy::{self, Place};
     use zarrplan_core::dataset::{
-        Attribute, Attributes, DataType, Dataset, Format, Group, Number, SourceFile, Storage, Values, Variable,
-        join_path,
+        Attribute, Attributes, DataType, Dataset, Format, Group, Number, SourceFile, Storage, Strings, Values,
+        Variable, join_path,
     };
     use zarrplan_core::grid;
     use zarrplan_core::read::Cells;
@@ -43,7 +43,7 @@ mod imp {
             paths.find_map(|path| self.0.variable(&path)).context("libnetcdf does not find it")
         }
 
-        pub(crate) fn strings(&self, cells: &Cells<'_>) -> Result<Vec<String>> {
+        pub(crate) fn strings(&self, cells: &Cells<'_>) -> Result<Strings> {
             let variable = self.variable(cells)?;
             ensure!(dtype(&variable.vartype()) == Ok(DataType::String), "libnetcdf gives it another type");
             strings(&variable, &cells.variable.shape)
@@ -136,7 +136,7 @@ mod imp {
     }
 
     /// The crate's own `get_string` crashes on the null pointer that stands for a string never written.
-    fn strings(variable: &netcdf::Variable<'_>, shape: &[u64]) -> Result<Vec<String>> {
+    fn strings(variable: &netcdf::Variable<'_>, shape: &[u64]) -> Result<Strings> {
         let count = usize::try_from(grid::volume(shape))?;
         let mut addresses: Vec<usize> = bytemuck::try_zeroed_vec(count).ok().context("it has too many strings")?;
         variable.get_raw_values_into(bytemuck::cast_slice_mut(&mut addresses), ..)?;
@@ -144,8 +144,8 @@ mod imp {
         // SAFETY: libnetcdf has filled the buffer with null pointers and C strings, which are ours to free, once.
         unsafe {
             let text = |&address: &usize| match address {
-                0 => String::new(),
-                _ => std::ffi::CStr::from_ptr(address as *const _).to_string_lossy().into_owned(),
+                0 => "".into(),
+                _ => std::ffi::CStr::from_ptr(address as *const _).to_string_lossy(),
             };
             let strings = addresses.iter().map(text).collect();
             netcdf_sys::nc_free_string(count, addresses.as_mut_ptr().cast());
@@ -214,7 +214,7 @@ mod imp {
 #[cfg(not(feature = "reference-readers"))]
 mod imp {
     use anyhow::{Result, bail};
-    use zarrplan_core::dataset::{Dataset, SourceFile};
+    use zarrplan_core::dataset::{Dataset, SourceFile, Strings};
     use zarrplan_core::read::Cells;
 
     const MISSING: &str = "this build has no libnetcdf; build zarrplan with `--features reference-readers`";
@@ -227,7 +227,7 @@ mod imp {
             bail!(MISSING)
         }
 
-        pub(crate) fn strings(&self, _cells: &Cells<'_>) -> Result<Vec<String>> {
+        pub(crate) fn strings(&self, _cells: &Cells<'_>) -> Result<Strings> {
             match *self {}
         }
 

@@ -1,16 +1,17 @@
 //! Reads the cells of [delegated](zarrplan_core::dataset::Storage::Delegated) variables, through libnetcdf or `zarrs`.
 
 use std::collections::VecDeque;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result};
-use zarrplan_core::dataset::Format;
+use zarrplan_core::dataset::{Format, Strings};
 use zarrplan_core::filter::Decoder;
 use zarrplan_core::read::{Cells, ReadError};
 use zarrplan_core::source::Open;
 
 use super::netcdf;
 use crate::storage::Storage;
+use crate::threads::lock;
 use crate::zarr_store::{self, ZarrStore};
 
 /// Opening costs far more than a cell does, and each open file holds a descriptor and a chunk cache.
@@ -59,7 +60,7 @@ impl Reference {
     }
 
     /// All of a variable of strings, in C order.
-    pub fn strings(&self, cells: &Cells<'_>) -> Result<Vec<String>> {
+    pub fn strings(&self, cells: &Cells<'_>) -> Result<Strings> {
         match &*self.open(cells)? {
             Opened::File(file) => file.strings(cells),
             Opened::Array(array) => array.strings(),
@@ -69,7 +70,7 @@ impl Reference {
     fn open(&self, cells: &Cells<'_>) -> Result<Arc<Opened>> {
         let (name, path) = (&cells.dataset.name, &cells.variable.path);
         let array = matches!(cells.dataset.format, Format::Zarr(_)).then(|| path.clone());
-        let mut all = self.opened.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut all = lock(&self.opened);
         if let Some((.., opened)) = all.iter().find(|it| it.0 == *name && it.1 == array) {
             return Ok(Arc::clone(opened));
         }

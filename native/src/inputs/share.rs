@@ -2,11 +2,13 @@
 
 use std::collections::HashMap;
 use std::hash::{Hash, Hasher};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use xxhash_rust::xxh3::Xxh3Default;
 use zarrplan_core::dataset::{Attribute, Attributes, Dataset, Storage, Values};
 use zarrplan_core::filter::Encoding;
+
+use crate::threads::lock;
 
 /// Every distinct part seen so far.
 #[derive(Default)]
@@ -57,8 +59,7 @@ impl<T: ?Sized + Hash + Eq> Pool<T> {
         let mut hasher = Xxh3Default::new();
         value.hash(&mut hasher);
         let hash = hasher.finish();
-        let known =
-            self.0.lock().unwrap_or_else(PoisonError::into_inner).entry(hash).or_insert_with(|| value.clone()).clone();
+        let known = lock(&self.0).entry(hash).or_insert_with(|| value.clone()).clone();
         if known == *value {
             *value = known;
         }

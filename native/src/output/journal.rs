@@ -11,6 +11,7 @@ use zarrplan_core::grid;
 use zarrplan_core::zarr::metadata::WORK_FOLDER;
 
 use crate::storage::{Store, Tuning, concurrently};
+use crate::threads::joined;
 
 /// The name of the journal file of a run in one process. Those of parts start as it does.
 pub const WHOLE: &str = "journal.json";
@@ -113,7 +114,7 @@ impl Journal {
             });
             let outcome = work();
             drop(running);
-            (outcome, keeper.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+            (outcome, joined(keeper.join()))
         });
         if outcome.is_err() && kept.is_ok() {
             // The first failure is the one to report; on a full disk this fails too.

@@ -3,6 +3,7 @@
 //! Until it is published a store has no metadata, only chunks and a work folder with a lock, the frozen plan and the
 //! journal. A folder that is being replaced stays whole meanwhile, because the new store grows beside it.
 
+pub mod claim;
 pub mod guard;
 pub mod journal;
 pub mod manifest;
@@ -17,8 +18,11 @@ use zarrplan_core::dataset::{Dataset, Format, join_path, split_path};
 use zarrplan_core::zarr::metadata::WORK_FOLDER;
 use zarrplan_core::zarr::parse;
 
+use self::claim::Claim;
 use self::guard::Holds;
 use crate::storage::{self, Lock, Storage, Store, both, concurrently};
+use crate::terminal;
+use crate::zarr_store::ZarrStore;
 
 const PLAN: &str = "plan.json";
 /// Marks a store in a bucket that is being emptied for its successor.
@@ -40,6 +44,7 @@ pub struct Request {
 /// An output that may be written.
 pub struct Output {
     request: Request,
+    storage: Storage,
     /// Where the store will be.
     pub place: Store,
     /// Where it is written: its place, or a hidden folder beside it.
@@ -97,6 +102,7 @@ impl Output {
         };
         Ok(Self {
             request: request.clone(),
+            storage: storage.clone(),
             work: work.unwrap_or_else(|| place.clone()),
             place,
             was_absent: storage::local_path(&request.location).is_some_and(|path| !path.exists()),
@@ -157,6 +163,13 @@ impl Output {
         self.work.local_path().is_some_and(|root| root.join(LOCK.to_uppercase()).exists())
     }
 
+    /// Waits for the region writes that are changing the store that is about to go, whose objects would land in its
+    /// successor. Later ones wait in turn, and then find it changed. A store that does not open can have none.
+    fn claim_old_store(&self) -> Result<Option<Claim>> {
+        let old = ZarrStore::open(&self.storage, &self.request.location, self.place.requests()).ok().flatten();
+        old.map(|old| Claim::take_whole(&old, &|note| terminal::note(note))).transpose()
+    }
+
     /// Removes what is there, and freezes `plan`. Of an unfinished store, only the folders in `ours` are removed.
     pub fn start(&self, ours: &[&str], plan: &[u8]) -> Result<()> {
         let (work, marker) = (&self.work, join_path(WORK_FOLDER, REPLACING));
@@ -165,7 +178,9 @@ impl Output {
         if self.is_blank {
             return Ok(freeze()?);
         }
-        if self.holds == Holds::Store && !self.is_beside() {
+        let is_replacing = self.holds == Holds::Store && !self.is_beside();
+        let _claim = if is_replacing { self.claim_old_store()? } else { None };
+        if is_replacing {
             work.put(&marker, b"")?;
         }
         let everything = self.is_beside() || work.get(&marker)?.is_some();
@@ -213,7 +228,9 @@ impl Output {
     pub fn tidy(mut self) -> Result<()> {
         if self.is_beside() {
             let (new, old) = (Path::new(self.work.root()), guard::resolved(&self.request.location));
+            let claim = self.claim_old_store()?;
             exchange(new, &old).with_context(|| format!("cannot move {} to {}", new.display(), old.display()))?;
+            drop(claim);
             for name in self.work.children("")?.iter().filter(|name| guard::is_node(name)) {
                 self.work.delete(name)?;
             }

@@ -12,8 +12,9 @@ use zarrplan_core::zarr::parse::ChunkKeys;
 use zarrplan_core::zarr::{Codec, metadata};
 
 use crate::encode::Encoder;
-use crate::engine::{Chunk, Sink, lock};
+use crate::engine::{Chunk, Sink};
 use crate::storage::{ObjectWriter, Store};
+use crate::threads::lock;
 
 /// Where and how one target's objects are stored.
 pub struct Destination {
@@ -84,9 +85,7 @@ impl Sink for Objects {
         let Destination { dtype, values, codec, .. } = &self.destinations[chunk.job][chunk.target];
         match values.as_deref() {
             Some(Values::Text(strings)) => {
-                let string =
-                    |position: &[u8; 4]| strings.get(u32::from_le_bytes(*position) as usize).map_or("", String::as_str);
-                encoder.encode(*codec, 1, &metadata::encode_strings(data.as_chunks().0.iter().map(string)), out)
+                encoder.encode(*codec, 1, &metadata::encode_strings(strings.lookup(data)), out)
             }
             _ => encoder.encode(*codec, dtype.size(), data, out),
         }

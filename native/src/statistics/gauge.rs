@@ -8,7 +8,8 @@ use zarrplan_core::grid;
 use zarrplan_core::training::Moments;
 
 use crate::encode::Encoder;
-use crate::engine::{Chunk, Sink, lock};
+use crate::engine::{Chunk, Sink};
+use crate::threads::lock;
 
 /// What one chunk holds of one channel at one step.
 #[derive(Clone, Copy, Debug)]

@@ -8,6 +8,8 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use zarrplan_core::size::MIB;
 use zarrplan_core::source::ReadAt;
 
+use crate::threads::joined;
+
 /// Scattered pieces of a header are fetched together up to this far apart, and up to [`SPAN_BYTES`] at once.
 const GAP_BYTES: u64 = 128 << 10;
 const SPAN_BYTES: u64 = MIB;
@@ -47,11 +49,6 @@ pub fn both<A: Send, B, E: Send + From<io::Error>>(
         let (first, second) = (std::thread::Builder::new().spawn_scoped(scope, first)?, second());
         Ok((joined(first.join())?, second?))
     })
-}
-
-/// What a thread gave. Its panic goes on in this one.
-pub(super) fn joined<T>(ended: std::thread::Result<T>) -> T {
-    ended.unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }
 
 /// `file`, answering [`ReadAt::read_ranges`] with merged reads, up to `requests` of them at once.

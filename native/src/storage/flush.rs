@@ -7,7 +7,7 @@ use std::os::fd::AsRawFd;
 use std::sync::Mutex;
 
 use super::paging;
-use crate::engine::lock;
+use crate::threads::lock;
 
 /// Writes from this size on start their way to the disk at once. Smaller ones go faster in one batch at the flush.
 const WRITEBACK_BYTES: u64 = 128 << 10;

@@ -38,6 +38,16 @@ pub fn local_path(location: &str) -> Option<&Path> {
     }
 }
 
+/// `location` with the home folder in place of a leading `~`.
+pub fn at_home(location: &str) -> String {
+    let expand = |rest| Some(std::env::home_dir()?.join(rest).to_str()?.to_owned());
+    location
+        .strip_prefix("~/")
+        .map(|rest| rest.trim_start_matches('/'))
+        .and_then(expand)
+        .unwrap_or_else(|| location.to_owned())
+}
+
 /// Whether `location` is in a bucket or on a web server.
 pub fn is_remote(location: &str) -> bool {
     local_path(location).is_none()

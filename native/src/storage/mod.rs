@@ -22,7 +22,7 @@ use std::io;
 use std::sync::Arc;
 
 pub use concurrent::{batched, both, concurrently};
-pub use location::{absolute, canonical, is_glob, is_remote, join, local_path, redact};
+pub use location::{absolute, at_home, canonical, is_glob, is_remote, join, local_path, redact};
 use remote::Remotes;
 pub use remote::{PART_BYTES, random};
 pub use store::{Entry, Lock, ObjectWriter, Store};

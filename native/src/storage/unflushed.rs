@@ -11,7 +11,7 @@ use std::sync::Mutex;
 
 use super::store::present;
 use super::{concurrently, flush};
-use crate::engine::lock;
+use crate::threads::lock;
 
 /// The most files and folders that are flushed one by one.
 const FLUSHED_SINGLY: usize = 128;

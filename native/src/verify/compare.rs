@@ -9,13 +9,14 @@ use std::sync::{Mutex, PoisonError};
 use anyhow::Result;
 use zarrplan_core::copy::{self, Place};
 use zarrplan_core::cube::Span;
-use zarrplan_core::dataset::DataType;
+use zarrplan_core::dataset::{DataType, Strings};
 use zarrplan_core::grid::{self, Index, Region};
 use zarrplan_core::size::MIB;
 
 use super::judge::Side;
 use super::pair::{Pair, index_in};
 use super::readers::{StoreReader, Worker, share};
+use crate::threads::lock;
 
 /// Blocks stop growing here unless that saves reading: enough work for all threads, and little memory.
 const COMFORTABLE_BYTES: u64 = 32 * MIB;
@@ -62,7 +63,7 @@ pub(super) fn block(
     let (session, decoded) = (store.session(), Mutex::new(HashMap::new()));
     share(workers, pair.parts(region), |worker, (chunk, part)| {
         match session(worker, &chunk) {
-            Ok(bytes) => _ = decoded.lock().unwrap_or_else(PoisonError::into_inner).insert(chunk, bytes),
+            Ok(bytes) => _ = lock(&decoded).insert(chunk, bytes),
             Err(cause) => _ = pair.findings().corrupt.insert(pair.object_at(&index_in(&part, 0)), cause.to_string()),
         }
         Ok(())
@@ -121,7 +122,7 @@ fn check_gaps(pair: &Pair<'_>, region: &[Range<u64>], decoded: &mut HashMap<Inde
 }
 
 /// Compares an array of strings, which is `stored` in C order.
-pub(super) fn strings(pair: &Pair<'_>, worker: &mut Worker, stored: &[String]) -> Result<()> {
+pub(super) fn strings(pair: &Pair<'_>, worker: &mut Worker, stored: &Strings) -> Result<()> {
     let mut from_an_input = vec![false; stored.len()];
     for segment in &pair.segments {
         let cells = &pair.sources[segment.source].0;
@@ -134,9 +135,9 @@ pub(super) fn strings(pair: &Pair<'_>, worker: &mut Worker, stored: &[String]) -
             };
             let wanted = wanted.get(segment.axes.iter().zip(&index).map(step).sum::<u64>() as usize);
             let at = grid::ravel(&index, pair.shape()) as usize;
-            if wanted != Some(&stored[at]) {
-                let expected = format!("{:?}", wanted.map_or("", String::as_str));
-                pair.differs(1, &index, Some(segment.source), expected, format!("{:?}", stored[at]));
+            if wanted != stored.get(at) {
+                let [expected, found] = [wanted, stored.get(at)].map(|it| format!("{:?}", it.unwrap_or_default()));
+                pair.differs(1, &index, Some(segment.source), expected, found);
             }
             from_an_input[at] = true;
         }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use zarrplan_core::copy::{self, Place};
 use zarrplan_core::cube::Segment;
@@ -12,6 +12,7 @@ use zarrplan_core::zarr::parse::Array;
 
 use super::judge::{Judge, Promise, Side};
 use super::report::{Difference, Loss, VariableReport};
+use crate::threads::lock;
 
 /// A variable of the inputs beside its array in the store.
 pub(super) struct Pair<'a> {
@@ -63,7 +64,7 @@ impl Pair<'_> {
     }
 
     pub(super) fn findings(&self) -> MutexGuard<'_, Findings> {
-        self.findings.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.findings)
     }
 
     /// How many elements of `region` the inputs give.

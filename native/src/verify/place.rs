@@ -92,7 +92,7 @@ enum Label<'a> {
 
 fn labels<'a>(values: &'a Values, attrs: &Attributes) -> Vec<Label<'a>> {
     let Values::Fixed(dtype, bytes) = values else {
-        return values.strings().iter().map(|text| Label::Text(text)).collect();
+        return values.strings().iter().map(Label::Text).collect();
     };
     let (packing, time) = (Packing::of(*dtype, attrs), TimeUnits::of(attrs));
     let label = |number| time.map_or(Some(number), |units| units.instant(number).map(Number::Int));

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result, anyhow};
 use zarrplan_core::cube::Segment;
-use zarrplan_core::dataset::{DataType, Dataset, Format, Storage as Stored, Values, Variable};
+use zarrplan_core::dataset::{DataType, Dataset, Format, Storage as Stored, Strings, Values, Variable};
 use zarrplan_core::filter::Decoder;
 use zarrplan_core::grid;
 use zarrplan_core::read::{Cells, ReadError};
@@ -14,6 +14,7 @@ use zarrplan_core::zarr::parse::{Array, TextLayout};
 
 use crate::inputs::{self, LastFile, Reference};
 use crate::storage::{self, Storage};
+use crate::threads::{joined, lock};
 use crate::zarr_store::{Object, ZarrStore, reference};
 
 /// What all threads share.
@@ -30,7 +31,7 @@ impl Readers {
     }
 
     fn read_ourselves(&self, reason: &'static str, what: impl FnOnce() -> String) {
-        self.unchecked.lock().unwrap_or_else(PoisonError::into_inner).entry(reason).or_insert_with(what);
+        lock(&self.unchecked).entry(reason).or_insert_with(what);
     }
 
     pub(super) fn notes(&self) -> Vec<String> {
@@ -40,7 +41,7 @@ impl Readers {
             ];
         }
         let note = |(reason, what)| format!("{reason}, so zarrplan's own reader was used (first for {what})");
-        self.unchecked.lock().unwrap_or_else(PoisonError::into_inner).iter().map(note).collect()
+        lock(&self.unchecked).iter().map(note).collect()
     }
 
     /// Tries the reference reader, unless it is known to be of no use.
@@ -59,12 +60,12 @@ impl Readers {
     }
 
     /// The strings of one of the store's arrays, in C order.
-    pub(super) fn stored_strings(&self, store: &ZarrStore, array: &Array, objects: &[Object]) -> Result<Vec<String>> {
+    pub(super) fn stored_strings(&self, store: &ZarrStore, array: &Array, objects: &[Object]) -> Result<Strings> {
         if let (Some(TextLayout::Vlen), Ok(reader)) = (array.text, reference::Reader::new(store, array)) {
             return reader.strings();
         }
         self.read_ourselves(NOT_BY_ZARRS, || format!("`{}`", array.variable.path));
-        Ok(store.strings(array, objects)?.strings().to_vec())
+        Ok(store.strings(array, objects)?.strings().clone())
     }
 }
 
@@ -99,10 +100,10 @@ impl Worker {
     }
 
     /// A source's strings, in C order. Chars are joined along their last axis, as xarray joins them.
-    pub(super) fn source_strings(&mut self, cells: &Cells<'_>) -> Result<Vec<String>> {
+    pub(super) fn source_strings(&mut self, cells: &Cells<'_>) -> Result<Strings> {
         let Variable { dtype, shape, values, .. } = cells.variable;
         if *dtype == DataType::String {
-            let own = || values.as_deref().map(Values::strings).unwrap_or_default().to_vec();
+            let own = || values.as_deref().map(Values::strings).cloned().unwrap_or_default();
             return Ok(self.readers.by_reference(cells, |reference| reference.strings(cells)).unwrap_or_else(own));
         }
         let chars =
@@ -141,15 +142,13 @@ pub(super) fn share<T>(
 ) -> Result<()> {
     let (items, failed) = (Mutex::new(items), AtomicBool::new(false));
     let run = |worker: &mut Worker| {
-        let next = || items.lock().unwrap_or_else(PoisonError::into_inner).next().filter(|_| !failed.load(Relaxed));
+        let next = || lock(&items).next().filter(|_| !failed.load(Relaxed));
         std::iter::from_fn(next).try_for_each(|item| work(worker, item)).inspect_err(|_| failed.store(true, Relaxed))
     };
     let (own, others) = workers.split_first_mut().context("there is no thread to work on")?;
     std::thread::scope(|scope| {
         let threads: Vec<_> = others.iter_mut().map(|worker| scope.spawn(|| run(worker))).collect();
-        threads.into_iter().fold(run(own), |outcome, thread| {
-            outcome.and(thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
-        })
+        threads.into_iter().fold(run(own), |outcome, thread| outcome.and(joined(thread.join())))
     })
 }
 

@@ -21,7 +21,7 @@ pub(super) fn check(engine: Engine<'_>, store: &ZarrStore, location: &str, dim: 
         let fault = |(at, wanted): (usize, Number)| {
             let Some(&found) = found.get(at) else { return Some("it is not in the store".to_owned()) };
             let is_near = (found.as_f64() - wanted.as_f64()).abs() <= TOLERANCE * wanted.as_f64().abs();
-            let channel = channels.as_ref().and_then(|it| it.strings().get(at)).map_or("", String::as_str);
+            let channel = channels.as_ref().and_then(|it| it.strings().get(at)).unwrap_or_default();
             (found != wanted && !is_near).then(|| format!("it is {found} for `{channel}`, but `data` gives {wanted}"))
         };
         let faults = Vec::from_iter(wanted.numbers().enumerate().find_map(fault));

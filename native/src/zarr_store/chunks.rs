@@ -58,6 +58,11 @@ impl ZarrStore {
         Ok(self.describe(files, variables))
     }
 
+    /// Its arrays in the hierarchy's order, with no chunks.
+    pub fn outline(&self) -> Dataset {
+        self.describe(Vec::new(), self.hierarchy.arrays.iter().map(|array| array.variable.clone()).collect())
+    }
+
     fn describe(&self, files: Vec<SourceFile>, variables: Vec<Variable>) -> Dataset {
         Dataset {
             name: self.store.root().to_owned(),

@@ -6,7 +6,8 @@ pub mod reference;
 use std::io::{self, ErrorKind};
 
 use anyhow::{Context, Result, anyhow, ensure};
-use zarrplan_core::dataset::{Attributes, join_path, split_path};
+use zarrplan_core::dataset::{Attributes, Dataset, join_path, split_path};
+use zarrplan_core::grow;
 use zarrplan_core::zarr::ZarrFormat;
 use zarrplan_core::zarr::metadata::WORK_FOLDER;
 use zarrplan_core::zarr::parse::{self, Array, Documents, Hierarchy};
@@ -85,6 +86,15 @@ impl ZarrStore {
         let missing = || format!("{} is not a Zarr store; check the path", storage.admit(location));
         Self::open(storage, location, requests)?.with_context(missing)
     }
+}
+
+/// Readers list a group's folder and warn of what is no array or group. They never list an array's, so our records
+/// lie in that of the time coordinate, or else of the first array.
+pub fn books(outline: &Dataset) -> String {
+    let dim = grow::growing_dim(outline, None).ok();
+    let time =
+        dim.and_then(|dim| outline.variables.iter().find_map(|it| grow::ordering(outline, &it.path, &dim, true)));
+    join_path(time.or(outline.variables.first()).map_or("", |it| &it.path), WORK_FOLDER)
 }
 
 fn is_v3_array(document: &serde_json::Value) -> bool {

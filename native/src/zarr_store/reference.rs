@@ -9,7 +9,7 @@ mod imp {
 
     use anyhow::{Result, ensure};
     use serde_json::json;
-    use zarrplan_core::dataset::DataType;
+    use zarrplan_core::dataset::{DataType, Strings};
     use zarrplan_core::source::{Open, ReadAt};
     use zarrplan_core::zarr::parse::{self, Array};
     use zarrplan_core::{copy, grid};
@@ -106,8 +106,8 @@ mod imp {
         }
 
         /// All of an array of strings of any length.
-        pub fn strings(&self) -> Result<Vec<String>> {
-            Ok(self.array.retrieve_array_subset(&self.array.subset_all())?)
+        pub fn strings(&self) -> Result<Strings> {
+            Ok(self.array.retrieve_array_subset::<Vec<String>>(&self.array.subset_all())?.into_iter().collect())
         }
     }
 
@@ -142,6 +142,7 @@ mod imp {
 #[cfg(not(feature = "reference-readers"))]
 mod imp {
     use anyhow::{Result, bail};
+    use zarrplan_core::dataset::Strings;
     use zarrplan_core::zarr::parse::Array;
 
     use crate::zarr_store::ZarrStore;
@@ -162,7 +163,7 @@ mod imp {
             Session(self)
         }
 
-        pub fn strings(&self) -> Result<Vec<String>> {
+        pub fn strings(&self) -> Result<Strings> {
             match *self {}
         }
     }

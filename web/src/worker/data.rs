@@ -5,16 +5,16 @@ use std::error::Error;
 use std::io;
 use std::sync::Arc;
 
-use zarrplan_core::combine::{self, CombineError, Contents, combine};
+use zarrplan_core::combine::{self, CombineError, Contents, Lent, combine};
 use zarrplan_core::cube::Cube;
-use zarrplan_core::dataset::{Dataset, SourceFile, Values, Variable};
+use zarrplan_core::dataset::{Dataset, SourceFile, Variable};
 use zarrplan_core::explore::Needs;
 use zarrplan_core::filter::Decoder;
 use zarrplan_core::grid::Layout;
 use zarrplan_core::inspect::{self, Severity};
 use zarrplan_core::manifest::Sources;
 use zarrplan_core::plan::Array;
-use zarrplan_core::read::{Cells, ReadCell, ReadError};
+use zarrplan_core::read::{Cells, ReadError};
 use zarrplan_core::recipe::Recipe;
 use zarrplan_core::scan::{self, Kind};
 use zarrplan_core::source::{Open, ReadAt};
@@ -25,7 +25,7 @@ use crate::browser::Given;
 use crate::protocol::{Finding, Joined, Request, Tone};
 
 /// Each read is a round trip to the browser's process, which costs more than the bytes do.
-const SCAN: scan::Options = scan::Options { skip_chunk_index: false, block_bytes: 64 << 10 };
+const SCAN: scan::Options = scan::Options { block_bytes: 64 << 10 };
 const FEW_CASES: usize = 3;
 
 /// Scanned files.
@@ -102,19 +102,6 @@ impl Scanned {
             None => Joined { arrays: Array::of_dataset(&self.datasets[0]), findings, ..Joined::default() },
         }
     }
-
-    fn each<T>(
-        &self,
-        wanted: &[(&Dataset, &Variable)],
-        work: fn(&Cells, &mut ReadCell) -> Result<T, ReadError>,
-    ) -> Result<Vec<T>, ReadError> {
-        let mut decoder = Decoder::default();
-        let one = |&(dataset, variable)| {
-            let cells = Cells::new(dataset, variable);
-            work(&cells, &mut |cell, out| cells.read(cell, self, &mut decoder, out))
-        };
-        wanted.iter().map(one).collect()
-    }
 }
 
 /// A finding, with a line for each of its first few cases.
@@ -152,11 +139,8 @@ impl Open for Scanned {
 impl Sources for Scanned {}
 
 impl Contents for Scanned {
-    fn values(&self, wanted: &[(&Dataset, &Variable)]) -> Result<Vec<Values>, ReadError> {
-        self.each(wanted, |cells, read| cells.values(read))
-    }
-
-    fn digests(&self, wanted: &[(&Dataset, &Variable)]) -> Result<Vec<u128>, ReadError> {
-        self.each(wanted, |cells, read| cells.digest(read))
+    fn lend(&self, (dataset, variable): (&Dataset, &Variable), work: &mut Lent<'_>) -> Result<(), ReadError> {
+        let (cells, mut decoder) = (Cells::new(dataset, variable), Decoder::default());
+        work(&cells, &mut |cell, out| cells.read(cell, self, &mut decoder, out))
     }
 }

@@ -22,6 +22,11 @@ const AUXILIARY_BYTES: u64 = 64 << 10;
 pub(super) const INLINED_CHUNK_BYTES: u64 = 8 * MIB;
 /// An array of more chunks than this, all below the inline threshold, is better inlined whole.
 const CRUMBS: u64 = 1000;
+/// Unless it is larger than this.
+const CRUMBS_BYTES: u64 = 16 * MIB;
+
+/// A chunk shape and an encoding.
+type Form = (Vec<u64>, Encoding);
 
 /// An array of the manifest.
 pub(super) struct Made {
@@ -32,17 +37,13 @@ pub(super) struct Made {
 
 impl Maker<'_> {
     pub(super) fn array(&mut self, variable: &CubeVariable) -> Result<Made, MakeError> {
+        if self.is_crumbs(variable) {
+            return self.inline_whole(variable);
+        }
         let refuse = |reason| MakeError::Refused { variable: variable.path.clone(), reason };
-        let cube = self.cube;
-        let attempt = |loose| {
-            self.check_packing(variable)?;
-            let uses: Vec<Use> = variable.sources.iter().map(|source| Use::of(cube, source, loose)).collect();
-            Ok((fit(cube, variable, &uses)?, uses))
-        };
-        let fitted = attempt(false).or_else(|_: String| attempt(true));
+        let fitted = self.fitted(variable, false).or_else(|_| self.fitted(variable, true));
         let is_small = variable.bytes() <= COORDINATE_BYTES;
         match (fitted, &variable.values) {
-            (Ok((Some((chunks, _)), _)), None) if self.is_crumbs(variable, &chunks) => self.inline_sources(variable, 0),
             (Ok((Some((chunks, encoding)), uses)), values) if values.is_none() || !is_small => {
                 self.point(variable, &uses, chunks, encoding)
             }
@@ -54,6 +55,12 @@ impl Maker<'_> {
             (Err(_), None) if self.is_auxiliary(variable) => self.inline_sources(variable, 0),
             (Err(reason), None) => Err(refuse(reason)),
         }
+    }
+
+    fn fitted(&self, variable: &CubeVariable, loose: bool) -> Result<(Option<Form>, Vec<Use>), String> {
+        self.check_packing(variable)?;
+        let uses: Vec<Use> = variable.sources.iter().map(|source| Use::of(self.cube, source, loose)).collect();
+        Ok((fit(self.cube, variable, &uses)?, uses))
     }
 
     /// One `.zarray` has one type, packing and fill, so every file's stored numbers must mean the same.
@@ -97,12 +104,15 @@ impl Maker<'_> {
         variable.sources.iter().all(is_small) && self.packing_conflict(variable).is_none()
     }
 
-    fn is_crumbs(&self, variable: &CubeVariable, chunks: &[u64]) -> bool {
+    /// Whether each of its many chunks would be inlined anyway.
+    pub(super) fn is_crumbs(&self, variable: &CubeVariable) -> bool {
         let is_flat = |source| matches!(self.cube.stored(source).1.storage, Storage::Flat { .. });
-        grid::volume(chunks).saturating_mul(variable.dtype.size() as u64) < self.options.inline_threshold
-            && grid::volume(&grid::chunk_counts(&variable.shape, chunks)) > CRUMBS
-            && variable.bytes() <= limits::REENCODED_BYTES / 4
-            && variable.sources.iter().all(is_flat)
+        if variable.values.is_some() || variable.bytes() > CRUMBS_BYTES || !variable.sources.iter().all(is_flat) {
+            return false;
+        }
+        let Ok((Some((chunks, _)), _)) = self.fitted(variable, false) else { return false };
+        grid::volume(&chunks).saturating_mul(variable.dtype.size() as u64) < self.options.inline_threshold
+            && grid::volume(&grid::chunk_counts(&variable.shape, &chunks)) > CRUMBS
     }
 
     /// The refusal for when the source at position `cause` makes too much be inlined.
@@ -139,10 +149,14 @@ impl Maker<'_> {
         if !self.afford(read.max(variable.bytes()), 0) {
             return Err(self.too_much(variable, cause, None));
         }
-        let loaded = self.load(variable, &Vec::from_iter(0..variable.sources.len()))?;
-        let made = self.inline(variable, &*loaded.assemble(&self.cube.datasets)?)?;
+        let made = self.inline_whole(variable)?;
         let fits = self.afford(0, made.refs.iter().map(|chunk| chunk.len).sum());
         if fits { Ok(made) } else { Err(self.too_much(variable, cause, None)) }
+    }
+
+    fn inline_whole(&mut self, variable: &CubeVariable) -> Result<Made, MakeError> {
+        let loaded = self.load(variable, &Vec::from_iter(0..variable.sources.len()))?;
+        self.inline(variable, &*loaded.assemble(&self.cube.datasets)?)
     }
 
     /// Inlines an array that is in memory.
@@ -155,9 +169,9 @@ impl Maker<'_> {
             let inside = grid::intersect(&grid::chunk_region(&index, &chunks), &whole).unwrap_or_default();
             let end = start + grid::volume(&grid::extent(&inside)) as usize;
             let bytes = match values {
-                Values::Text(strings) => {
-                    encode_strings((0..len).map(|at| strings[start..end].get(at).map_or("", String::as_str)))
-                }
+                Values::Text(strings) => encode_strings(
+                    (start..start + len).map(|at| strings.get(at).filter(|_| at < end).unwrap_or_default()),
+                ),
                 Values::Fixed(_, all) => {
                     [&all[start * size..end * size], &vec![0; (start + len - end) * size]].concat()
                 }

@@ -16,10 +16,11 @@ use indexmap::IndexSet;
 use super::builder::Builder;
 use super::{Form, Manifest, Problem, limits};
 use crate::combine::Contents;
-use crate::cube::{Cube, GatherError};
+use crate::cube::{Cube, CubeVariable, GatherError};
 use crate::dataset::{ChunkRef, Dataset, Format, SourceFile};
 use crate::filter::Decoder;
 use crate::read::ReadError;
+use crate::size::ByteSize;
 use crate::source::Open;
 use crate::zarr::ZarrFormat;
 use crate::zarr::metadata::{self, ArraySpec, NameError, Pipeline};
@@ -134,8 +135,10 @@ impl Manifest {
         let room = (limits::REDECODED_BYTES, limits::REENCODED_BYTES);
         let (decoder, builder, files) = Default::default();
         let mut maker = Maker { cube, options, sources, decoder, builder, files, room };
+        let crumbs = cube.variables.iter().filter(|it| maker.is_crumbs(it)).map(CubeVariable::bytes).sum();
+        check_inlined(crumbs)?;
         let mut arrays = cube.variables.iter().map(|it| maker.array(it)).collect::<Result<Vec<_>, _>>()?;
-        maker.inline_small(&mut arrays)?;
+        maker.inline_small(&mut arrays, crumbs)?;
 
         let Maker { mut builder, files, .. } = maker;
         let specs = cube.variables.iter().zip(&arrays).map(|(variable, made)| ArraySpec {
@@ -166,6 +169,14 @@ impl Manifest {
     }
 }
 
+fn check_inlined(bytes: u64) -> io::Result<()> {
+    if bytes <= limits::SMALL_CHUNK_BYTES {
+        return Ok(());
+    }
+    let limit = ByteSize(limits::SMALL_CHUNK_BYTES);
+    Err(io::Error::other(format!("more than {limit} would be inlined; lower --inline-threshold")))
+}
+
 impl<'a> Maker<'a> {
     /// Takes bytes out of the allowance for re-encoding, if they are there.
     fn afford(&mut self, decoded: u64, encoded: u64) -> bool {
@@ -178,8 +189,8 @@ impl<'a> Maker<'a> {
         ChunkRef { number: 0, offset, len, file, filter_mask: 0 }
     }
 
-    /// Copies small chunks in. What an input manifest points to is left alone: it need not be within reach.
-    fn inline_small(&mut self, arrays: &mut [array::Made]) -> Result<(), MakeError> {
+    /// Copies small chunks in, beside the bytes that `already` are. What an input manifest points to is left alone: it need not be within reach.
+    fn inline_small(&mut self, arrays: &mut [array::Made], already: u64) -> Result<(), MakeError> {
         let file = |(file, _): &(&SourceFile, _)| SmallChunks { location: file.location.clone(), ranges: Vec::new() };
         let mut wanted: Vec<SmallChunks> = self.files.iter().map(file).collect();
         for (array, made) in arrays.iter().enumerate() {
@@ -192,12 +203,7 @@ impl<'a> Maker<'a> {
         wanted.retain(|file| !file.ranges.is_empty());
         wanted.iter_mut().for_each(|file| file.ranges.sort_by_key(|(range, ..)| range.start));
         let ranges = wanted.iter().flat_map(|file| &file.ranges);
-        if ranges.map(|(range, ..)| range.end - range.start).fold(0, u64::saturating_add) > limits::SMALL_CHUNK_BYTES {
-            let limit = crate::size::ByteSize(limits::SMALL_CHUNK_BYTES);
-            return Err(
-                io::Error::other(format!("more than {limit} would be inlined; lower --inline-threshold")).into()
-            );
-        }
+        check_inlined(ranges.map(|(range, ..)| range.end - range.start).fold(already, u64::saturating_add))?;
         for (file, bytes) in wanted.iter().zip(self.sources.small_chunks(&wanted)?) {
             let mut rest = &bytes[..];
             for (_, array, at) in &file.ranges {

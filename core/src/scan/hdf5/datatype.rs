@@ -1,5 +1,7 @@
 //! Datatype messages, reduced to what decides how a variable converts.
 
+use std::borrow::Cow;
+
 use hdf5_reader::io::Cursor;
 
 use super::file::{File, shared_messages};
@@ -136,10 +138,25 @@ impl Type {
 
     /// The string in `element`, if this is a string type and the string is not null.
     pub(super) fn text(&self, file: &File<'_>, element: &[u8]) -> Result<Option<String>> {
-        let until_nul = |bytes: &[u8]| text(&bytes[..memchr::memchr(0, bytes).unwrap_or(bytes.len())]);
+        self.with_text(file, element, str::to_owned)
+    }
+
+    /// Lends [`Self::text`] to `read`.
+    pub(super) fn with_text<T>(
+        &self,
+        file: &File<'_>,
+        element: &[u8],
+        read: impl FnOnce(&str) -> T,
+    ) -> Result<Option<T>> {
+        let until_nul = |bytes: &[u8]| {
+            let bytes = &bytes[..memchr::memchr(0, bytes).unwrap_or(bytes.len())];
+            // The strict check is several times faster, and nearly always passes.
+            let text = str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::Borrowed);
+            let is_padded = matches!(self.class, Class::FixedText { space_padded: true });
+            read(if is_padded { text.trim_end_matches(' ') } else { &text })
+        };
         match self.class {
             Class::VlenText => file.vlen(element, until_nul),
-            Class::FixedText { space_padded: true } => Ok(Some(until_nul(element).trim_end_matches(' ').to_owned())),
             Class::FixedText { .. } => Ok(Some(until_nul(element))),
             _ => Ok(None),
         }

@@ -1,18 +1,17 @@
 //! An open HDF5 file: its superblock, and reads at its addresses, which count from the end of any user block.
 
 use std::cell::RefCell;
-use std::collections::btree_map::{BTreeMap, Entry};
 use std::io;
 
 use hdf5_reader::btree_v2::{BTreeV2Header, BTreeV2Record, collect_btree_v2_records_storage};
 use hdf5_reader::error::Error;
 use hdf5_reader::fractal_heap::{FractalHeap, FractalHeapDirectBlockCache};
-use hdf5_reader::global_heap::GlobalHeapCollection;
 use hdf5_reader::io::Cursor;
 use hdf5_reader::superblock::Superblock;
 use hdf5_reader::{Storage, StorageBuffer};
 
 use super::header::{Header, message};
+use super::heaps::Heaps;
 use crate::scan::cache::Cache;
 use crate::scan::error::{Fault, Result, damaged};
 use crate::source::ReadAt;
@@ -45,7 +44,7 @@ pub(super) struct File<'a> {
     /// Bytes in a length.
     pub(super) length_size: u8,
     pub(super) root: u64,
-    global_heaps: RefCell<BTreeMap<u64, GlobalHeapCollection>>,
+    global_heaps: RefCell<Heaps>,
 }
 
 impl<'a> File<'a> {
@@ -94,25 +93,16 @@ impl<'a> File<'a> {
 
     /// Shows `read` the bytes behind a variable-length element, unless it is null.
     pub(super) fn vlen<T>(&self, element: &[u8], read: impl FnOnce(&[u8]) -> T) -> Result<Option<T>> {
-        let mut cursor = Cursor::new(element);
-        cursor.skip(4)?;
-        let Some(address) = self.address(&mut cursor)?.filter(|&address| address != 0) else { return Ok(None) };
-        self.global_object(address, cursor.read_u32_le()?, read).map(Some)
+        let parts = element.get(4..).and_then(|rest| rest.split_at_checked(self.offset_size.into()));
+        let parts = parts.and_then(|(address, rest)| Some((number(address), u32::from_le_bytes(*rest.first_chunk()?))));
+        let (address, index) = parts.ok_or_else(|| damaged("the place of a string or list is cut short"))?;
+        let address = self.defined(address).filter(|&address| address != 0);
+        address.map(|address| self.global_object(address, index, read)).transpose()
     }
 
     pub(super) fn global_object<T>(&self, address: u64, index: u32, read: impl FnOnce(&[u8]) -> T) -> Result<T> {
         let mut heaps = self.global_heaps.borrow_mut();
-        let heap = match heaps.entry(address) {
-            Entry::Occupied(known) => known.into_mut(),
-            Entry::Vacant(new) => new.insert(GlobalHeapCollection::parse_at_storage(
-                &self.storage,
-                address,
-                self.offset_size,
-                self.length_size,
-            )?),
-        };
-        let object = u16::try_from(index).ok().and_then(|index| heap.get_object(index));
-        let data = &object.ok_or_else(|| damaged("a string or list is missing from its heap"))?.data;
+        let data = heaps.object(self, address, index)?;
         self.cache.spend(data.len() as u64)?;
         Ok(read(data))
     }
@@ -172,6 +162,12 @@ impl<'a> File<'a> {
         field.copy_from_slice(&offset.to_le_bytes()[..field.len()]);
         Ok(heap)
     }
+}
+
+/// An address or a length, for loops over millions of them, where a [`Cursor`] would take most of the time.
+pub(super) fn number(bytes: &[u8]) -> u64 {
+    let narrow = || bytes.iter().rev().fold(0, |number, byte| number << 8 | u64::from(*byte));
+    bytes.as_array().map_or_else(narrow, |bytes| u64::from_le_bytes(*bytes))
 }
 
 /// The flag of a message that only points to the real one.

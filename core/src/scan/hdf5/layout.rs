@@ -1,6 +1,5 @@
 //! Layout messages of every version, and the five kinds of chunk index that they point to.
 
-use hdf5_reader::btree_v1::{BTreeV1Key, collect_btree_v1_leaves_storage};
 use hdf5_reader::chunk_index::{ChunkEntry, collect_v2_chunk_entries_storage};
 use hdf5_reader::extensible_array::collect_extensible_array_chunk_entries_storage;
 use hdf5_reader::fixed_array::collect_fixed_array_chunk_entries_storage;
@@ -10,10 +9,10 @@ use super::array::Array;
 use super::elsewhere::{self, Run};
 use super::file::File;
 use super::header::{Header, message};
+use super::tree::{self, Entry};
 use crate::dataset::ChunkRef;
 use crate::grid;
 use crate::scan::error::{Result, damaged};
-use crate::source::ReadAt;
 
 pub(super) enum Layout {
     /// The data is in the header.
@@ -110,61 +109,35 @@ fn compact(cursor: &mut Cursor<'_>, width: usize) -> Result<Layout> {
     Ok(Layout::Compact(cursor.read_bytes(len)?.to_vec()))
 }
 
-/// Fetches the nodes of a version 1 B-tree of chunks a level at a time. Judging them is left to the walk that follows.
-fn prefetch_tree(file: &File<'_>, root: u64, rank: usize) -> Result<()> {
-    /// HDF5's default, which hardly any writer changes.
-    const CHILDREN: u64 = 64;
-    const MOST_LEVELS: usize = 4;
-    let (key, address) = (16 + 8 * rank, u64::from(file.offset_size));
-    let (head, entry) = (8 + 2 * address, key as u64 + address);
-    let mut nodes = vec![root];
-    for _ in (0..MOST_LEVELS).filter(|_| file.cache.prefers_batches()) {
-        let mut children = Vec::new();
-        for node in nodes {
-            let start = file.bytes(node, head)?;
-            let (level, count) = (start[5], u16::from_le_bytes([start[6], start[7]]));
-            if level == 0 {
-                return Ok(());
-            }
-            let entries = file.bytes(node.saturating_add(head), u64::from(count) * entry)?;
-            for entry in entries.chunks_exact(entry as usize) {
-                children.extend(file.address(&mut Cursor::new(&entry[key..]))?);
-            }
-        }
-        let offsets = children.iter().filter_map(|child| file.locate(*child, 0).ok());
-        file.cache.prefetch(offsets.map(|offset| offset..offset + head + CHILDREN * entry + key as u64))?;
-        nodes = children;
-    }
-    Ok(())
-}
-
 impl Chunking {
     /// The written chunks of `array`, numbered in a grid over `shape`, which is no smaller than its own.
     pub(super) fn refs(&self, file: &File<'_>, array: &Array, shape: &[u64]) -> Result<Vec<ChunkRef>> {
         let (extent, counts) = (&array.space.shape, grid::chunk_counts(shape, &self.shape));
-        let entries = match self.address {
-            Some(address) if array.space.volume() > 0 => self.entries(file, array, address)?,
-            _ => Vec::new(),
-        };
-        let mut refs = Vec::with_capacity(entries.len());
-        for ChunkEntry { address, size, filter_mask, offsets } in entries {
+        let mut refs = Vec::new();
+        let add = |Entry { address, size, filter_mask, offsets }: Entry<'_>| {
             let axes = || offsets.iter().zip(&self.shape).zip(extent);
             // A dataset that shrank may keep chunks outside its extent.
             if axes().any(|((start, _), len)| start >= len) {
-                continue;
+                return Ok(());
             }
-            if axes().any(|((start, chunk), _)| start % chunk != 0) {
-                return Err(damaged(format!("a chunk of `{}` is off its grid", array.name)));
+            let mut number = 0;
+            for (((start, chunk), _), count) in axes().zip(&counts[..]) {
+                if start % chunk != 0 {
+                    return Err(damaged(format!("a chunk of `{}` is off its grid", array.name)));
+                }
+                number = number * count + start / chunk;
             }
-            let index: grid::Index = axes().map(|((start, chunk), _)| start / chunk).collect();
             let plain = self.plain_edges && axes().any(|((start, chunk), len)| len - start < *chunk);
             let (len, filter_mask) = match array.filters.len() {
                 0 => (self.bytes, 0),
                 count if plain => (self.bytes, u32::MAX >> 32usize.saturating_sub(count)),
                 _ => (size, filter_mask),
             };
-            let offset = file.locate(address, len)?;
-            refs.push(ChunkRef { number: grid::ravel(&index, &counts), offset, len, file: 0, filter_mask });
+            refs.push(ChunkRef { number, offset: file.locate(address, len)?, len, file: 0, filter_mask });
+            Ok(())
+        };
+        if let Some(address) = self.address.filter(|_| array.space.volume() > 0) {
+            self.each_entry(file, array, address, add)?;
         }
         refs.sort_unstable_by_key(|chunk| chunk.number);
         if refs.windows(2).any(|pair| pair[0].number == pair[1].number) {
@@ -173,24 +146,19 @@ impl Chunking {
         Ok(refs)
     }
 
-    fn entries(&self, file: &File<'_>, array: &Array, address: u64) -> Result<Vec<ChunkEntry>> {
+    fn each_entry(
+        &self,
+        file: &File<'_>,
+        array: &Array,
+        address: u64,
+        mut visit: impl FnMut(Entry<'_>) -> Result<()>,
+    ) -> Result<()> {
         let File { ref storage, offset_size: offsets, length_size: lengths, .. } = *file;
         let (shape, max_shape) = (&array.space.shape[..], array.space.max_shape());
         let chunk: Vec<u32> = self.shape.iter().map(|&len| len as u32).collect();
         let rank = chunk.len() as u32;
-        Ok(match self.index {
-            Index::BTree1 => {
-                prefetch_tree(file, address, chunk.len())?;
-                let leaves =
-                    collect_btree_v1_leaves_storage(storage, address, offsets, lengths, Some(rank), &chunk, None)?;
-                let entry = |(key, address)| match key {
-                    BTreeV1Key::RawData { chunk_size, filter_mask, offsets } => {
-                        Ok(ChunkEntry { address, size: chunk_size.into(), filter_mask, offsets })
-                    }
-                    BTreeV1Key::Group { .. } => Err(damaged("an index of chunks holds something else")),
-                };
-                leaves.into_iter().map(entry).collect::<Result<_>>()?
-            }
+        let entries = match self.index {
+            Index::BTree1 => return tree::walk(file, address, chunk.len(), visit),
             Index::Single(filtered) => {
                 let (size, filter_mask) = filtered.unwrap_or((self.bytes, 0));
                 vec![ChunkEntry { address, size, filter_mask, offsets: vec![0; chunk.len()] }]
@@ -224,6 +192,9 @@ impl Chunking {
                 None,
             )?,
             Index::BTree2 => collect_v2_chunk_entries_storage(storage, address, offsets, lengths, rank, &chunk, None)?,
+        };
+        entries.into_iter().try_for_each(|ChunkEntry { address, size, filter_mask, offsets }| {
+            visit(Entry { address, size, filter_mask, offsets: &offsets })
         })
     }
 }

@@ -7,9 +7,11 @@ mod dimensions;
 mod elsewhere;
 mod file;
 mod header;
+mod heaps;
 mod layout;
 mod links;
 mod storage;
+mod tree;
 mod variables;
 
 use std::sync::Arc;
@@ -18,7 +20,7 @@ use hdf5_reader::messages::link::LinkTarget;
 
 use super::cache::Cache;
 use super::error::{Fault, Result, damaged};
-use super::{Options, is_valid_name, load};
+use super::{is_valid_name, load};
 use crate::dataset::{DataType, Dataset, Group, MAX_GROUP_DEPTH, Storage, Variable, join_path};
 use crate::filter::Decoder;
 use crate::source::ReadAt;
@@ -33,13 +35,7 @@ use variables::Part;
 /// What an object costs the scan's budget, which links that fan out to the same groups would otherwise escape.
 const OBJECT_COST: u64 = 1024;
 
-pub(super) fn read(
-    cache: &Arc<Cache>,
-    base: u64,
-    options: Options,
-    dataset: &mut Dataset,
-    decoder: &mut Decoder,
-) -> Result<()> {
+pub(super) fn read(cache: &Arc<Cache>, base: u64, dataset: &mut Dataset, decoder: &mut Decoder) -> Result<()> {
     let file = &File::open(cache, base)?;
     let mut walk = Walk {
         file,
@@ -90,8 +86,7 @@ pub(super) fn read(
             }
             (Storage::Inline, layout) => {
                 wanted[at] |= matches!(layout, Layout::Compact(_));
-                let with_index = wanted[at] || !options.skip_chunk_index;
-                dataset.variables[at].storage = storage::locate(file, part, variable, with_index)?;
+                dataset.variables[at].storage = storage::locate(file, part, variable)?;
             }
             _ => {}
         }

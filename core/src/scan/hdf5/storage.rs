@@ -7,7 +7,7 @@ use super::elsewhere::{self, Run};
 use super::file::File;
 use super::layout::Layout;
 use super::variables::Part;
-use crate::dataset::{ChunkRef, Chunks, DataType, Dataset, Number, SourceFile, Storage, Values, Variable};
+use crate::dataset::{ChunkRef, Chunks, DataType, Dataset, Number, SourceFile, Storage, Strings, Values, Variable};
 use crate::filter::{Decoder, Encoding};
 use crate::read::Cells;
 use crate::scan::error::{Result, damaged};
@@ -15,12 +15,12 @@ use crate::size::{ByteSize, MIB};
 use crate::source::ReadAt;
 use crate::{copy, grid};
 
-/// Strings are held in memory, which takes this many bytes for each beside its text.
+/// Strings are held in memory. Each counts for this many bytes beside its stored element and its text.
 const STRING_OVERHEAD: u64 = 48;
 const MAX_STRING_BYTES: u64 = 2048 * MIB;
 
-/// Says where the bytes of `variable` lie. Without `with_index`, chunked data seems never written.
-pub(super) fn locate(file: &File<'_>, part: &Part<'_>, variable: &Variable, with_index: bool) -> Result<Storage> {
+/// Says where the bytes of `variable` lie.
+pub(super) fn locate(file: &File<'_>, part: &Part<'_>, variable: &Variable) -> Result<Storage> {
     let (array, shape) = (part.array, &variable.shape);
     let (outer, inner) = shape.split_at(array.space.shape.len());
     let bytes = array.space.volume() * array.datatype.size as u64;
@@ -42,7 +42,7 @@ pub(super) fn locate(file: &File<'_>, part: &Part<'_>, variable: &Variable, with
             Chunks { shape: whole(), refs: vec![only], embedded: Some(Arc::new(data.clone())), written: None }
         }
         Layout::Chunked(chunking) => {
-            let mut refs = if with_index { chunking.refs(file, array, outer)? } else { Vec::new() };
+            let mut refs = chunking.refs(file, array, outer)?;
             // Widening is the first filter in the list, and no chunk skips it.
             refs.iter_mut().for_each(|chunk| chunk.filter_mask <<= u32::from(is_half));
             let written = (outer != array.space.shape).then(|| [&array.space.shape, inner].concat().into());
@@ -130,7 +130,7 @@ pub(super) fn read_strings(
         encoding: Arc::new(Encoding { unwritten: Number::Int(0), ..Encoding::clone(&variable.encoding) }),
         ..variable.clone()
     };
-    raw.storage = locate(file, part, &raw, true)?;
+    raw.storage = locate(file, part, &raw)?;
     let cells = Cells::new(dataset, &raw);
     let needed = grid::volume(&variable.shape).saturating_mul(STRING_OVERHEAD + size as u64);
     if needed > MAX_STRING_BYTES || !file.cache.afford(needed.saturating_add(cells.bytes())) {
@@ -146,9 +146,12 @@ pub(super) fn read_strings(
         Ok(())
     })?;
     let fill = part.fill().map(|fill| part.element.text(file, fill)).transpose()?.flatten().unwrap_or_default();
-    let string = |element| match part.element.text(file, element)? {
-        Some(string) => Ok(string),
-        None => file.cache.spend(fill.len() as u64).map(|()| fill.clone()),
-    };
-    Ok(Ok(Values::Text(bytes.bytes().chunks_exact(size).map(string).collect::<Result<_>>()?)))
+    let mut strings = Strings::default();
+    for element in bytes.bytes().chunks_exact(size) {
+        if part.element.with_text(file, element, |text| strings.push(text))?.is_none() {
+            file.cache.spend(fill.len() as u64)?;
+            strings.push(&fill);
+        }
+    }
+    Ok(Ok(Values::Text(strings)))
 }

@@ -101,7 +101,7 @@ fn a_shard_index_is_checked() {
 #[test]
 fn strings_are_cut_to_the_shape_and_filled() {
     let strings = v2("|S2", json!("eA=="), json!({})).strings([(1, b"a\0zz")], &mut Decoder::default()).unwrap();
-    assert_eq!(strings.strings(), ["x", "x", "a"]);
+    assert_eq!(Vec::from_iter(strings.strings().iter()), ["x", "x", "a"]);
     assert_eq!(TextLayout::Utf32(8).split(&[0, 0, 0, 0xe9, 0, 0, 0, 0], 1, true).unwrap(), ["é"]);
     let vlen = b"\x02\0\0\0\x01\0\0\0a\0\0\0\0";
     assert_eq!(TextLayout::Vlen.split(vlen, 2, false).unwrap(), ["a", ""]);

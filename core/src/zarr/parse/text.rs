@@ -116,7 +116,7 @@ impl Array {
                 }
             }
         }
-        Ok(Values::Text(all))
+        Ok(Values::Text(all.into_iter().collect()))
     }
 }
 

@@ -4,11 +4,11 @@ use std::collections::HashMap;
 use std::io;
 use std::sync::Arc;
 
-use zarrplan_core::combine::{self, Contents, Options};
-use zarrplan_core::dataset::{Dataset, Storage, Values, Variable};
+use zarrplan_core::combine::{self, Contents, Lent, Options};
+use zarrplan_core::dataset::{Dataset, Storage, Variable};
 use zarrplan_core::filter::Decoder;
 use zarrplan_core::manifest::{self, Manifest, Sources};
-use zarrplan_core::read::{Cells, ReadCell, ReadError};
+use zarrplan_core::read::{Cells, ReadError};
 use zarrplan_core::recipe::Recipe;
 use zarrplan_core::source::{Open, ReadAt};
 use zarrplan_core::{grid, inspect, plan, scan};
@@ -25,30 +25,13 @@ impl Open for Files {
     }
 }
 
-impl Files {
-    fn each<T>(
-        &self,
-        wanted: &[(&Dataset, &Variable)],
-        work: impl Fn(&Cells, &mut ReadCell) -> Result<T, ReadError>,
-    ) -> Result<Vec<T>, ReadError> {
-        let one = |&(dataset, variable): &(&Dataset, &Variable)| {
-            let (cells, mut decoder) = (Cells::new(dataset, variable), Decoder::default());
-            if !is_small(&cells) {
-                return Err(cells.unreadable("is large"));
-            }
-            work(&cells, &mut |cell, out| cells.read(cell, self, &mut decoder, out))
-        };
-        wanted.iter().map(one).collect()
-    }
-}
-
 impl Contents for Files {
-    fn values(&self, wanted: &[(&Dataset, &Variable)]) -> Result<Vec<Values>, ReadError> {
-        self.each(wanted, |cells, read| cells.values(read))
-    }
-
-    fn digests(&self, wanted: &[(&Dataset, &Variable)]) -> Result<Vec<u128>, ReadError> {
-        self.each(wanted, |cells, read| cells.digest(read))
+    fn lend(&self, (dataset, variable): (&Dataset, &Variable), work: &mut Lent<'_>) -> Result<(), ReadError> {
+        let (cells, mut decoder) = (Cells::new(dataset, variable), Decoder::default());
+        if !is_small(&cells) {
+            return Err(cells.unreadable("is large"));
+        }
+        work(&cells, &mut |cell, out| cells.read(cell, self, &mut decoder, out))
     }
 }
 

@@ -13,9 +13,10 @@ use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey as Key, AwsCredential
 use object_store::{ClientOptions, CredentialProvider};
 use serde::Deserialize;
 
-use super::{connect, lock, request};
+use super::{connect, request};
 use crate::storage::store::present;
 use crate::storage::{StorageFlags, explain};
+use crate::threads::lock;
 
 /// Credentials are asked for again this long before they expire.
 const RENEW_EARLY: Duration = Duration::from_secs(120);

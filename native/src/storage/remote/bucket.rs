@@ -13,9 +13,10 @@ use super::connect::Client;
 use super::lease::{self, Fence};
 use super::request::{self, Retrier, bucket_error};
 use super::upload::Upload;
-use super::{Object, Remotes, Version, lock};
+use super::{Object, Remotes, Version};
 use crate::storage::store::{Backend, present};
 use crate::storage::{Entry, Lock, ObjectWriter, join};
+use crate::threads::lock;
 
 /// Marks an object as one write's own, for when the answer to that write is lost.
 const WRITER: Attribute = Attribute::Metadata(std::borrow::Cow::Borrowed("zarrplanwriter"));

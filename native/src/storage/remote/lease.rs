@@ -13,8 +13,9 @@ use object_store::path::Path;
 use object_store::{PutMode, PutOptions, PutPayload, UpdateVersion};
 
 use super::bucket::{Bucket, marked};
-use super::{lock, request};
+use super::request;
 use crate::storage::Lock;
+use crate::threads::lock;
 
 /// Google's servers allow one write a second to an object.
 const RENEWAL: Duration = Duration::from_secs(2);

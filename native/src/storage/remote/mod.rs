@@ -22,7 +22,7 @@ use zarrplan_core::source::ReadAt;
 use super::location::is_web;
 use super::store::Backend;
 use super::{StorageFlags, redact};
-use crate::engine::lock;
+use crate::threads::lock;
 
 /// The request that asks for a file's size brings this much of its start, which nearly always holds its header.
 pub(super) const HEAD_BYTES: usize = 256 << 10;

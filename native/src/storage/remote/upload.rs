@@ -15,7 +15,7 @@ use super::bucket::{Bucket, marked};
 use super::lease::Fence;
 use super::request;
 use crate::storage::ObjectWriter;
-use crate::storage::concurrent::joined;
+use crate::threads::joined;
 
 /// What a writer to a bucket holds in memory. Some servers want all parts but the last to be of one size.
 pub const PART_BYTES: usize = 8 << 20;
