@@ -58,7 +58,11 @@ fn flow(value: &Value) -> String {
     let join = |items: Vec<String>| items.join(", ");
     match value {
         Value::Object(keys) => {
-            let entry = |(key, value): (&String, _)| format!("{}: {}", flow(&key.as_str().into()), flow(value));
+            let entry = |(key, value): (&String, _)| {
+                let key = flow(&key.as_str().into());
+                // YAML looks no further than 1,024 characters for the colon, unless a key is marked as one.
+                format!("{}{key}: {}", if key.len() > 1000 { "? " } else { "" }, flow(value))
+            };
             format!("{{{}}}", join(keys.iter().map(entry).collect()))
         }
         Value::Array(items) => format!("[{}]", join(items.iter().map(flow).collect())),
