@@ -191,19 +191,21 @@ impl<'a> Maker<'a> {
 
     /// Copies small chunks in, beside the bytes that `already` are. What an input manifest points to is left alone: it need not be within reach.
     fn inline_small(&mut self, arrays: &mut [array::Made], already: u64) -> Result<(), MakeError> {
+        let is_small = |chunk: &&ChunkRef| {
+            chunk.len < self.options.inline_threshold
+                && matches!(self.files.get_index(chunk.file as usize), Some((_, true)))
+        };
+        let small = arrays.iter().flat_map(|made| &made.refs).filter(is_small);
+        check_inlined(small.map(|chunk| chunk.len).fold(already, u64::saturating_add))?;
         let file = |(file, _): &(&SourceFile, _)| SmallChunks { location: file.location.clone(), ranges: Vec::new() };
         let mut wanted: Vec<SmallChunks> = self.files.iter().map(file).collect();
         for (array, made) in arrays.iter().enumerate() {
-            for (at, chunk) in made.refs.iter().enumerate().filter(|(_, it)| it.len < self.options.inline_threshold) {
-                if let Some((_, true)) = self.files.get_index(chunk.file as usize) {
-                    wanted[chunk.file as usize].ranges.push((chunk.offset..chunk.offset + chunk.len, array, at));
-                }
+            for (at, chunk) in made.refs.iter().enumerate().filter(|(_, chunk)| is_small(chunk)) {
+                wanted[chunk.file as usize].ranges.push((chunk.offset..chunk.offset + chunk.len, array, at));
             }
         }
         wanted.retain(|file| !file.ranges.is_empty());
         wanted.iter_mut().for_each(|file| file.ranges.sort_by_key(|(range, ..)| range.start));
-        let ranges = wanted.iter().flat_map(|file| &file.ranges);
-        check_inlined(ranges.map(|(range, ..)| range.end - range.start).fold(already, u64::saturating_add))?;
         for (file, bytes) in wanted.iter().zip(self.sources.small_chunks(&wanted)?) {
             let mut rest = &bytes[..];
             for (_, array, at) in &file.ranges {
