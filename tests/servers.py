@@ -16,6 +16,7 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from http.client import HTTPConnection
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import Any
@@ -69,7 +70,7 @@ def s3_server(folder: Path, *, md5: bool = True) -> Iterator[str]:
     ):
         try:
             deadline = time.monotonic() + 60
-            while not is_listening(port):
+            while not is_ready(port):
                 if server.poll() is not None or time.monotonic() > deadline:
                     raise RuntimeError(f"{program} did not start: {(folder / 'log').read_text()}")
                 time.sleep(0.05)
@@ -78,9 +79,12 @@ def s3_server(folder: Path, *, md5: bool = True) -> Iterator[str]:
             server.kill()
 
 
-def is_listening(port: int) -> bool:
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0
+def is_ready(port: int) -> bool:
+    """MinIO listens, and answers 503, for a while before it works."""
+    with contextlib.suppress(OSError), contextlib.closing(HTTPConnection("127.0.0.1", port, timeout=30)) as server:
+        server.request("GET", "/minio/health/cluster")
+        return server.getresponse().status != 503
+    return False
 
 
 @dataclass
