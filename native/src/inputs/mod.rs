@@ -97,9 +97,12 @@ fn scan_selected(
     let results = concurrently(locations, concurrency(locations, resources), |location| {
         let requests = resources.requests_for(location);
         let read = read(location, selection, storage, requests.div_ceil(locations.len())).and_then(|mut datasets| {
+            let is_alone = locations.len() == 1 && datasets.len() == 1;
             for dataset in &mut datasets {
                 load_values(dataset, storage, requests)?;
-                shared.adopt(dataset);
+                if !is_alone {
+                    shared.adopt(dataset);
+                }
             }
             Ok(datasets)
         });

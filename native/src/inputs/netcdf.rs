@@ -34,8 +34,8 @@ mod imp {
             let _lock = netcdf_sys::libnetcdf_lock.lock();
             // SAFETY: it only sets defaults, under the library's lock.
             unsafe { netcdf_sys::nc_set_chunk_cache(1 << 10, 1, 0.75) };
-            // An absolute path cannot be taken for a URL.
-            Ok(Self(netcdf::open(std::path::absolute(path)?)?))
+            // An absolute path cannot be taken for a URL. SHARE reads a short record alone, not the blocks around it.
+            Ok(Self(netcdf::open_with(std::path::absolute(path)?, netcdf::Options::SHARE)?))
         }
 
         fn variable(&self, cells: &Cells<'_>) -> Result<netcdf::Variable<'_>> {
