@@ -171,6 +171,6 @@ def test_a_tilde_that_the_shell_left_is_the_home_folder():
 
 
 def test_strings_are_planned_by_their_text():
-    write_netcdf("a.nc", {"log": ("entry", [f"{entry:>2000}" for entry in range(4000)])})
+    write_netcdf("a.nc", {"flag": ("entry", ["a"] * 4000), "log": ("entry", [f"{at:>2000}" for at in range(4000)])})
     planned = zarrplan_json("convert", "a.nc", OUT, "--target-chunk-size", "1MiB")["variables"]["log"]
     assert 250 <= planned["chunks"][0] <= 1000

@@ -157,7 +157,7 @@ fn axes_key(array: &Array) -> Vec<(&str, u64, u8, Option<u64>)> {
 fn families(arrays: &[Array]) -> Vec<Vec<usize>> {
     let mut families = IndexMap::<_, Vec<usize>>::new();
     for (at, array) in arrays.iter().enumerate() {
-        families.entry((axes_key(array), array.dtype, array.is_coordinate)).or_default().push(at);
+        families.entry((axes_key(array), array.dtype, array.text_bytes, array.is_coordinate)).or_default().push(at);
     }
     families.into_values().collect()
 }

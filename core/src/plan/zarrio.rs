@@ -10,7 +10,7 @@ pub(super) const DEFAULT_TARGET: u64 = 50 * MIB;
 
 /// The chunks that zarrio 0.1.4 gives `array`.
 pub(super) fn chunks(array: &Array, pattern: AccessPattern, target: u64) -> Vec<u64> {
-    let elements = target as f64 / array.element_bytes() as f64;
+    let elements = target as f64 / array.dtype.size() as f64;
     // zarrio takes roots in floating point, so that the cube root of 262,144 is 63. `libm` does so alike everywhere.
     let root = |volume: f64, axes: usize| libm::pow(volume, 1.0 / axes as f64) as u64;
     let rank = array.axes.len();
