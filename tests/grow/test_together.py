@@ -154,10 +154,13 @@ def test_a_region_that_waited_finds_its_place_anew_in_a_store_that_was_replaced(
         started("write-region", corrected, OUT, "--on-overlap", "last") as region,
     ):
         assert "waiting" in region.stderr.readline()
+        # Frozen, it cannot look between the two renames, as it cannot into the one swap of `--overwrite`.
+        next(pauses(region))
         OUT.rename("old.zarr")
         Path("new.zarr").rename(OUT)
         holder.kill()
-        assert let_finish(region)[0] == 0
+        code, stderr = let_finish(region)
+        assert code == 0, stderr
     np.testing.assert_array_equal(open_store(OUT).v, np.concatenate([values[:3], -values[:4], values[7:10]]))
 
 
