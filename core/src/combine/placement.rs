@@ -80,8 +80,10 @@ impl Placement {
         let falling = may_fall && directions.peek().is_some() && directions.all(Ordering::is_gt);
         for runs in &mut placed {
             runs.sort_unstable_by_key(|run| run.source_start);
-            for run in if falling { std::mem::take(runs) } else { Vec::new() } {
-                (0..run.len).for_each(|at| push_step(runs, run.source_start + at, len - 1 - (run.start + at)));
+            if falling {
+                for run in std::mem::take(runs) {
+                    (0..run.len).for_each(|at| push_step(runs, run.source_start + at, len - 1 - (run.start + at)));
+                }
             }
         }
         let own = |variant: usize| (keys.variants[variant].len() as u64, placed[variant].clone());

@@ -85,7 +85,7 @@ pub fn run(args: Args) -> Result<()> {
             // Packing changes the types, and so the chunks. The true ranges are not needed for that.
             let ranges = lossy::ranges(Engine { storage: &storage, resources: &resources }, cube, recipe, false)?;
             lossy::apply(cube, recipe, &ranges)?;
-            cube.notes.iter().filter(|note| said.insert(note.to_string())).for_each(terminal::note);
+            terminal::notes(cube.notes.iter().filter(|note| said.insert(note.to_string())));
             arrays = Array::of_cube(cube);
         }
         arrays.extend(args.dims.as_ref().map(|dims| described(&args, dims, recipe)).transpose()?);

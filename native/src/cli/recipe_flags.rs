@@ -59,7 +59,7 @@ impl<const GROUPS: u8> RecipeFlags<GROUPS> {
                 Usage("packing is off, so its settings would do nothing; add --packing".into())
             );
         }
-        recipe.notes().into_iter().for_each(terminal::note);
+        terminal::notes(recipe.notes());
         Ok(recipe)
     }
 

@@ -19,7 +19,7 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<()> {
     let found = Resources::detect(&args.resources)?;
-    found.notes.iter().for_each(terminal::note);
+    terminal::notes(found.notes.iter());
     let mut out = terminal::stdout();
     if args.json {
         return Ok(writeln!(out, "{}", serde_json::to_string_pretty(&found)?)?);

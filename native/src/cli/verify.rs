@@ -51,7 +51,7 @@ pub fn run(args: Args) -> Result<()> {
 /// before, so that a closed pipe cannot turn a difference into a success.
 pub fn conclude(report: &Report, printed: io::Result<()>, as_text: bool) -> Result<()> {
     let print = |()| {
-        report.notes.iter().for_each(terminal::note);
+        terminal::notes(report.notes.iter());
         report.variables.iter().try_for_each(|variable| write!(terminal::stdout(), "{variable}"))?;
         if report.ok { writeln!(terminal::stdout(), "{}", report.summary()) } else { Ok(()) }
     };

@@ -178,9 +178,9 @@ impl Output {
         if self.is_blank {
             return Ok(freeze()?);
         }
-        let is_replacing = self.holds == Holds::Store && !self.is_beside();
-        let _claim = if is_replacing { self.claim_old_store()? } else { None };
-        if is_replacing {
+        let _claim;
+        if self.holds == Holds::Store && !self.is_beside() {
+            _claim = self.claim_old_store()?;
             work.put(&marker, b"")?;
         }
         let everything = self.is_beside() || work.get(&marker)?.is_some();

@@ -37,9 +37,6 @@ pub(super) struct Made {
 
 impl Maker<'_> {
     pub(super) fn array(&mut self, variable: &CubeVariable) -> Result<Made, MakeError> {
-        if self.is_crumbs(variable) {
-            return self.inline_whole(variable);
-        }
         let refuse = |reason| MakeError::Refused { variable: variable.path.clone(), reason };
         let fitted = self.fitted(variable, false).or_else(|_| self.fitted(variable, true));
         let is_small = variable.bytes() <= COORDINATE_BYTES;
@@ -154,7 +151,7 @@ impl Maker<'_> {
         if fits { Ok(made) } else { Err(self.too_much(variable, cause, None)) }
     }
 
-    fn inline_whole(&mut self, variable: &CubeVariable) -> Result<Made, MakeError> {
+    pub(super) fn inline_whole(&mut self, variable: &CubeVariable) -> Result<Made, MakeError> {
         let loaded = self.load(variable, &Vec::from_iter(0..variable.sources.len()))?;
         self.inline(variable, &*loaded.assemble(&self.cube.datasets)?)
     }

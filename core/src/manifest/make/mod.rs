@@ -16,7 +16,7 @@ use indexmap::IndexSet;
 use super::builder::Builder;
 use super::{Form, Manifest, Problem, limits};
 use crate::combine::Contents;
-use crate::cube::{Cube, CubeVariable, GatherError};
+use crate::cube::{Cube, GatherError};
 use crate::dataset::{ChunkRef, Dataset, Format, SourceFile};
 use crate::filter::Decoder;
 use crate::read::ReadError;
@@ -135,10 +135,12 @@ impl Manifest {
         let room = (limits::REDECODED_BYTES, limits::REENCODED_BYTES);
         let (decoder, builder, files) = Default::default();
         let mut maker = Maker { cube, options, sources, decoder, builder, files, room };
-        let crumbs = cube.variables.iter().filter(|it| maker.is_crumbs(it)).map(CubeVariable::bytes).sum();
-        check_inlined(crumbs)?;
-        let mut arrays = cube.variables.iter().map(|it| maker.array(it)).collect::<Result<Vec<_>, _>>()?;
-        maker.inline_small(&mut arrays, crumbs)?;
+        let variables: Vec<_> = cube.variables.iter().map(|it| (it, maker.is_crumbs(it))).collect();
+        let crumb_bytes = variables.iter().filter(|(_, is_crumbs)| *is_crumbs).map(|(it, _)| it.bytes()).sum();
+        check_inlined(crumb_bytes)?;
+        let make = |(variable, is_crumbs)| if is_crumbs { maker.inline_whole(variable) } else { maker.array(variable) };
+        let mut arrays = variables.into_iter().map(make).collect::<Result<Vec<_>, _>>()?;
+        maker.inline_small(&mut arrays, crumb_bytes)?;
 
         let Maker { mut builder, files, .. } = maker;
         let specs = cube.variables.iter().zip(&arrays).map(|(variable, made)| ArraySpec {
@@ -189,7 +191,8 @@ impl<'a> Maker<'a> {
         ChunkRef { number: 0, offset, len, file, filter_mask: 0 }
     }
 
-    /// Copies small chunks in, beside the bytes that `already` are. What an input manifest points to is left alone: it need not be within reach.
+    /// Copies small chunks in, beside the bytes that `already` are. What an input manifest points to is left alone:
+    /// it need not be within reach.
     fn inline_small(&mut self, arrays: &mut [array::Made], already: u64) -> Result<(), MakeError> {
         let is_small = |chunk: &&ChunkRef| {
             chunk.len < self.options.inline_threshold

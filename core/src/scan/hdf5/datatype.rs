@@ -1,7 +1,5 @@
 //! Datatype messages, reduced to what decides how a variable converts.
 
-use std::borrow::Cow;
-
 use hdf5_reader::io::Cursor;
 
 use super::file::{File, shared_messages};
@@ -149,9 +147,7 @@ impl Type {
         read: impl FnOnce(&str) -> T,
     ) -> Result<Option<T>> {
         let until_nul = |bytes: &[u8]| {
-            let bytes = &bytes[..memchr::memchr(0, bytes).unwrap_or(bytes.len())];
-            // The strict check is several times faster, and nearly always passes.
-            let text = str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::Borrowed);
+            let text = String::from_utf8_lossy(&bytes[..memchr::memchr(0, bytes).unwrap_or(bytes.len())]);
             let is_padded = matches!(self.class, Class::FixedText { space_padded: true });
             read(if is_padded { text.trim_end_matches(' ') } else { &text })
         };

@@ -120,20 +120,18 @@ impl Chunking {
             if axes().any(|((start, _), len)| start >= len) {
                 return Ok(());
             }
-            let mut number = 0;
-            for (((start, chunk), _), count) in axes().zip(&counts[..]) {
-                if start % chunk != 0 {
-                    return Err(damaged(format!("a chunk of `{}` is off its grid", array.name)));
-                }
-                number = number * count + start / chunk;
+            if axes().any(|((start, chunk), _)| start % chunk != 0) {
+                return Err(damaged(format!("a chunk of `{}` is off its grid", array.name)));
             }
+            let index: grid::Index = axes().map(|((start, chunk), _)| start / chunk).collect();
             let plain = self.plain_edges && axes().any(|((start, chunk), len)| len - start < *chunk);
             let (len, filter_mask) = match array.filters.len() {
                 0 => (self.bytes, 0),
                 count if plain => (self.bytes, u32::MAX >> 32usize.saturating_sub(count)),
                 _ => (size, filter_mask),
             };
-            refs.push(ChunkRef { number, offset: file.locate(address, len)?, len, file: 0, filter_mask });
+            let offset = file.locate(address, len)?;
+            refs.push(ChunkRef { number: grid::ravel(&index, &counts), offset, len, file: 0, filter_mask });
             Ok(())
         };
         if let Some(address) = self.address.filter(|_| array.space.volume() > 0) {
